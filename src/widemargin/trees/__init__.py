@@ -1,0 +1,1 @@
+"""The tree engine under AdaBoost and gradient boosting: binning, growing and prediction."""
