@@ -1,0 +1,114 @@
+"""Reading a table of any format, whole or in batches."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widemargin.io.tables.cells import tidy
+from widemargin.io.tables.delimited import open_delimited
+from widemargin.io.tables.notation import date_notation, number_notation
+from widemargin.io.tables.options import MAX_COLUMNS, ReadOptions
+from widemargin.io.tables.table import Table, from_arrow
+
+_PARQUET_BATCH_CELLS = 2_000_000
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
+
+logger = logging.getLogger(__name__)
+
+
+def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
+    """Read a whole CSV, TSV, xlsx or Parquet file. The format is told from the content."""
+    batches = list(iter_table(path, options))
+    if len(batches) == 1:
+        return batches[0]
+    columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return replace(batches[0], columns=columns, places=np.concatenate([batch.places for batch in batches]))
+
+
+def iter_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Iterator[Table]:
+    """Yield a file's rows in batches of a few megabytes, none of them empty."""
+    path, options = Path(path), options or ReadOptions()
+    start = first_bytes(path)
+    batches = _parquet_batches(path) if start == b"PAR1" else _sheet_batches(path, options, start)
+    is_empty = True
+    for batch in batches:
+        is_empty = False
+        yield batch
+    if is_empty:
+        raise ValueError(f"{path} has a header, but no rows of data.")
+
+
+def first_bytes(path: Path) -> bytes:
+    """The four bytes that tell a file's format."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is {'a folder' if path.is_dir() else 'a pipe or a device'}, not a file.")
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _parquet_batches(path: Path) -> Iterator[Table]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
+            width, first_row = len(file.schema_arrow), 1
+            if width > MAX_COLUMNS:
+                raise ValueError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
+            for batch in file.iter_batches(_PARQUET_BATCH_CELLS // max(width, 20)):
+                if batch.num_rows:
+                    batch.validate(full=True)
+                    yield from_arrow(batch, str(path), first_row)
+                    first_row += batch.num_rows
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _sheet_batches(path: Path, options: ReadOptions, start: bytes) -> Iterator[Table]:
+    if start == b"\xd0\xcf\x11\xe0":
+        raise ValueError(f"{path} is an Excel 97 workbook, or has a password. Save it as a plain xlsx or CSV file.")
+    if start == b"PK\x03\x04":
+        from widemargin.io.tables.workbook import open_workbook
+
+        names, batches = open_workbook(path, options)
+        unit, separator = "row", None
+    else:
+        names, batches, separator = open_delimited(path, options)
+        unit = "line"
+    styles = number_notation(options.decimal, separator), date_notation(options.dates)
+    tables = (_without_empty_rows(Table(str(path), names, *batch, unit, *styles)) for batch in batches)
+    return _without_totals(table for table in tables if len(table))
+
+
+def _without_empty_rows(table: Table) -> Table:
+    """Drop the rows that `layout.is_filler` would, a column at a time."""
+    is_empty = np.ones(len(table), bool)
+    for position, column in reversed(list(enumerate(table.columns))):
+        is_blank = pc.match_substring_regex(column, r"^[\s\pZ]*$" + ("" if position else "|^(# |```|sep=)"))
+        is_empty &= is_blank.to_numpy(zero_copy_only=False)
+        if not is_empty.any():
+            return table
+    return table.take(np.flatnonzero(~is_empty))
+
+
+def _without_totals(tables: Iterable[Table]) -> Iterator[Table]:
+    """Drop a last row that starts with a word such as 'Total', unless other rows start with it too."""
+    last = None
+    for table in tables:
+        if last is not None:
+            yield last
+        last = table
+    if last is None:
+        return
+    column = next((column for column in last.columns if tidy(column[-1].as_py())), last.columns[0])
+    if _TOTAL.fullmatch(tidy(column[-1].as_py()).casefold()) and pc.sum(pc.equal(column, column[-1])).as_py() == 1:
+        logger.info("%s is left out as a row of totals.", last.where(-1))
+        last = last.take(np.arange(len(last) - 1))
+    if len(last):
+        yield last

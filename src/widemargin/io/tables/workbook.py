@@ -1,0 +1,66 @@
+"""Excel workbooks (xlsx), read by calamine. A formula gives its stored result."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from widemargin.io.tables.layout import Batch, Row, find_layout, gather, is_filler, take_head
+from widemargin.io.tables.options import MAX_WORKBOOK_BYTES, ReadOptions
+from widemargin.io.tables.table import list_names
+
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def open_workbook(path: Path, options: ReadOptions) -> tuple[list[str], Iterator[Batch]]:
+    """Return the columns' names and the batches of rows."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                raise ValueError(f"{path} unpacks to more than the limit of {MAX_WORKBOOK_BYTES >> 30} GiB.")
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose_sheet(workbook, path, options.sheet)
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
+        raise ValueError(f"{path} cannot be read as an Excel workbook: {error}.") from None
+    layout = find_layout(take_head(_rows(sheet), options.header_row), str(path), "row", options.header_row)
+    width = len(layout.names)
+    rows = (row for row in _rows(sheet) if row.place >= layout.data_start and not is_filler(row))
+    return layout.names, gather(rows, width)
+
+
+def _choose_sheet(workbook: Any, path: Path, wanted: str | None) -> Any:
+    if wanted is not None:
+        for name in workbook.sheet_names:
+            if name.strip().casefold() == wanted.strip().casefold():
+                return workbook.get_sheet_by_name(name)
+        raise ValueError(f"{path} has no sheet {wanted!r}. It has {list_names(workbook.sheet_names)}.")
+    visible = [entry.name for entry in workbook.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
+    filled = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height]
+    tables = [sheet for sheet in filled if sheet.width > 1 and sheet.height > 1] or filled
+    if not tables:
+        raise ValueError(f"{path} is empty.")
+    if len(tables) > 1:
+        raise ValueError(
+            f"{path} has tables on the sheets {list_names([s.name for s in tables])}. Pick one with --sheet."
+        )
+    return tables[0]
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    if sheet.height:
+        for place, values in enumerate(sheet.iter_rows(), 1):
+            yield Row(place, list(map(_text, values)))
+
+
+def _text(value: Any) -> str:
+    """A cell's value as text that has only one reading."""
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
