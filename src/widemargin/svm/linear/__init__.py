@@ -1,0 +1,1 @@
+"""Linear support vector machines with an unpenalised bias."""

@@ -1,0 +1,86 @@
+"""Two ways to a Newton direction: factor the Hessian R + stiffness * X' diag(curved_cost) X, or multiply by it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from widemargin.svm.linear.budget import OVERFLOW, Budget
+from widemargin.svm.linear.design import Design, Matrix
+from widemargin.svm.linear.springs import RowState, Springs
+
+_FIRST_JITTER = 1e-14
+_MOST_GRADIENT_STEPS = 300
+_RESIDUAL_SHARE = 0.1
+_DIAGONAL_SHARE = 0.01  # Hsia, Chiang and Lin: the pure diagonal can be worse than no preconditioner
+
+
+def upper_factor(matrix: np.ndarray) -> np.ndarray:
+    """The Cholesky factor U from the lower triangle, with the diagonal raised as far as rounding makes necessary."""
+    factor, failed = dpotrf(matrix.T)
+    jitter = _FIRST_JITTER
+    while failed or not factor.trace() < np.inf:
+        if jitter > 1:
+            raise ValueError(OVERFLOW)
+        diagonal = np.abs(matrix.diagonal())
+        factor, failed = dpotrf(matrix.T + np.diag(jitter * diagonal + np.finfo(float).tiny))
+        jitter *= 100
+    return factor
+
+
+def _bias_curvature(curved_total: float, springs: Springs) -> float:
+    """With no curved row the objective is linear in the bias. Any curvature will do: the line search sets the step."""
+    return springs.stiffness * (curved_total if curved_total > 0 else float(springs.cost.mean()))
+
+
+class FactoredHessian:
+    """Keeps the Gram matrix of the curved rows, and updates it from the few that switch at each step."""
+
+    is_exact = True
+
+    def __init__(self, width: int) -> None:
+        self.gram = np.zeros((width + 1, width + 1))
+
+    def follow(self, design: Design, state: RowState, changes: RowState, pull: np.ndarray, afresh: bool) -> None:
+        """Bring the Hessian and `pull`, which is X' beta, up to date with `changes`."""
+        if afresh:
+            self.gram.fill(0.0)
+        design.accumulate(changes.beta, pull, (state if afresh else changes).curved_cost, self.gram)
+
+    def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
+        hessian = springs.stiffness * self.gram
+        design.add_penalty(hessian)
+        hessian[-1, -1] = _bias_curvature(self.gram[-1, -1], springs)
+        return dpotrs(upper_factor(hessian), right)[0]
+
+
+class ImplicitHessian:
+    """Preconditioned conjugate gradients, for more features than can be factored."""
+
+    is_exact = False
+
+    def follow(self, design: Any, state: RowState, changes: RowState, pull: np.ndarray, afresh: bool) -> None:
+        pull += design.combine(changes.beta)
+
+    def solve(self, design: Matrix, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
+        picked = np.flatnonzero(state.curved_cost)
+        curved, scales = design.take(picked), springs.stiffness * state.curved_cost[picked]
+        diagonal = curved.gram_diagonal(scales)
+        ridge = np.ones_like(diagonal)
+        ridge[-1] = 0.0 if diagonal[-1] else _bias_curvature(0.0, springs)
+        preconditioner = 1 / (ridge + _DIAGONAL_SHARE * diagonal)
+
+        solution, residual = np.zeros_like(right), right.copy()
+        direction = preconditioner * residual
+        size = first_size = residual @ direction
+        for _ in range(_MOST_GRADIENT_STEPS):
+            if size <= _RESIDUAL_SHARE**2 * first_size or budget.cancelled.is_set():
+                break
+            product = curved.gram_product(scales, direction) + ridge * direction
+            step = size / (direction @ product)
+            solution += step * direction
+            residual -= step * product
+            scaled = preconditioner * residual
+            size, last_size = residual @ scaled, size
+            direction = scaled + size / last_size * direction
+        return solution

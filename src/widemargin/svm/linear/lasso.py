@@ -1,0 +1,157 @@
+"""The proximal Newton method for  min |w|₁ + squared loss(X w + b).
+
+Each step minimises the penalty plus the quadratic piece of the loss at hand, which is a lasso problem, by coordinate
+descent. Few features: the columns are those of the Cholesky factor of the Hessian, so a sweep never reads the data.
+Many features: they are the curved rows of the features that are in use or want to be.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dpotrs
+
+from widemargin._runtime.jit import compiled
+from widemargin.svm.linear.budget import Budget, Solution
+from widemargin.svm.linear.descent import shuffle
+from widemargin.svm.linear.design import Matrix
+from widemargin.svm.linear.hessian import FactoredHessian, upper_factor
+from widemargin.svm.linear.loss import Loss, clip, measure
+from widemargin.svm.linear.rows import Rows, row_add, row_dot
+from widemargin.svm.linear.springs import RowState, advance, springs_for
+
+_DAMPING = 1e-11  # makes the Hessian of collinear features factorable
+_STEP_ACCURACY = 0.02  # a lasso problem is solved to this share of the present violation
+_ENTRIES_PER_CALL = 30_000_000
+_SWEEPS_PER_CALL = 20
+_MOST_CALLS = 25
+_LEAST_NEW_FEATURES = 100
+_SUFFICIENT_DECREASE = 0.01
+_MOST_HALVINGS = 40
+
+
+@compiled
+def _sweeps(
+    columns: Rows,
+    norms: np.ndarray,
+    penalties: np.ndarray,
+    downhill: np.ndarray,
+    weights: np.ndarray,
+    moves: np.ndarray,
+    order: np.ndarray,
+    n_sweeps: int,
+    accuracy: float,
+) -> bool:
+    """Minimise ½|B d|² - downhill . d + penalties . |w + d| in place, with `moves` = B d. Say whether it is done."""
+    for sweep in range(n_sweeps):
+        shuffle(order, sweep)
+        worst = 0.0
+        for j in order:
+            pull = downhill[j] - row_dot(columns, j, moves) + norms[j] * weights[j]
+            best = (pull - clip(pull, -penalties[j], penalties[j])) / norms[j]
+            if best != weights[j]:
+                worst = max(worst, abs(best - weights[j]) * norms[j])
+                row_add(columns, j, best - weights[j], moves, 0)
+                weights[j] = best
+        if worst <= accuracy:
+            return True
+    return False
+
+
+class _Lasso:
+    """One lasso problem. The rows of `columns` are the columns of B."""
+
+    def __init__(self, columns: Any, penalties: np.ndarray, downhill: np.ndarray, weights: np.ndarray) -> None:
+        self.matrix, self.penalties, self.downhill = Matrix.of(columns), penalties, downhill
+        self.norms = np.maximum(self.matrix.squared_norms(), 1e-100)
+        self.weights, self.moves, self.order = weights.copy(), np.zeros(columns.shape[1]), np.arange(len(weights))
+
+    def descend(self, accuracy: float) -> bool:
+        n_sweeps = min(_SWEEPS_PER_CALL, 1 + _ENTRIES_PER_CALL // (self.matrix.n_entries + 1))
+        arrays = self.norms, self.penalties, self.downhill, self.weights, self.moves, self.order
+        return bool(_sweeps(self.matrix.rows, *arrays, n_sweeps, accuracy))
+
+
+def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray, accuracy: float) -> np.ndarray:
+    """The minimum of the model. Eliminating the bias centres the features, which coordinate descent needs."""
+    means = gram[-1, :-1] / (gram[-1, -1] or 1.0)
+    hessian = 2 * (gram[:-1, :-1] - gram[-1, -1] * np.outer(means, means))
+    hessian.flat[:: len(hessian) + 1] = np.abs(hessian.diagonal()) + _DAMPING * np.abs(gram.diagonal()[:-1]) + 1e-100
+    columns = upper_factor(hessian).T
+    lasso = _Lasso(columns, np.ones(len(means)), downhill[:-1] - downhill[-1] * means, weights[:-1])
+    for _ in range(_MOST_CALLS):
+        if lasso.descend(accuracy):
+            break
+        # Correlated features make sweeps crawl. So solve on the support, up to the first change of sign.
+        used = np.flatnonzero(lasso.weights)
+        if len(used):
+            current, used_columns = lasso.weights[used], columns[used]
+            residual = lasso.downhill[used] - used_columns @ lasso.moves - np.sign(current)
+            change = dpotrs(upper_factor(hessian[np.ix_(used, used)]), residual)[0]
+            change /= max(1.0, (-change / current).max())
+            lasso.weights[used] += change
+            lasso.moves += change @ used_columns
+    bias_change = downhill[-1] / (2 * gram[-1, -1] or 1.0) - means @ (lasso.weights - weights[:-1])
+    return np.append(lasso.weights, weights[-1] + bias_change)
+
+
+def _working_set_target(
+    X: Any, constant: float, state: RowState, downhill: np.ndarray, weights: np.ndarray, accuracy: float
+) -> np.ndarray:
+    """The minimum of the model over the features in use and as many again of the worst violators."""
+    urgency = np.where(weights[:-1] != 0, np.inf, np.abs(downhill[:-1]))
+    used = np.flatnonzero(urgency > 1)
+    n_most = 2 * np.count_nonzero(weights) + _LEAST_NEW_FEATURES
+    used = np.sort(used[np.argsort(-urgency[used], kind="stable")[:n_most]])
+    roots = np.sqrt(2 * state.curved_cost)
+    if sparse.issparse(X):
+        columns = sparse.vstack([X[:, used].T, sparse.csr_array(np.full((1, len(roots)), constant))], format="csr")
+        columns.data = columns.data * roots[columns.indices]
+        columns.eliminate_zeros()
+    else:
+        columns = np.vstack([X[:, used].T * roots, constant * roots])
+    used = np.append(used, -1)
+    lasso = _Lasso(columns, (used >= 0).astype(float), downhill[used], weights[used])
+    for _ in range(_MOST_CALLS):
+        if lasso.descend(accuracy):
+            break
+    target = weights.copy()
+    target[used] = lasso.weights
+    return target
+
+
+def solve_l1(X: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool) -> Solution:
+    """Minimise until no weight's subgradient is further than `budget.tol` from zero. `matrix` wraps `X`."""
+    weights, pull = np.zeros((2, matrix.width + 1))
+    state, changes = (RowState(*np.zeros((3, matrix.n_rows))) for _ in range(2))
+    springs, hessian = springs_for(loss, state.beta, 2.0), FactoredHessian(matrix.width if factored else 0)
+    columns = X.tocsc() if sparse.issparse(X) and not factored else X
+    objective, step = measure(loss, state.scores, state.beta)[0], 0.0
+    while True:
+        n_curved, n_switched = advance(springs, state, step, changes)
+        if factored:
+            hessian.follow(matrix, state, changes, pull, afresh=n_curved <= n_switched)
+        else:
+            pull = matrix.combine(state.beta)
+        excess = np.where(weights == 0, np.abs(pull) - 1, np.abs(pull - np.sign(weights)))
+        violation = max(excess[:-1].max(), abs(pull[-1]))
+        if violation <= budget.tol or budget.is_spent:
+            return Solution(weights, state.beta, bool(violation <= budget.tol))
+
+        budget.spent += 1
+        accuracy = max(_STEP_ACCURACY * min(violation, 1.0), budget.tol / 10)
+        if factored:
+            target = _factored_target(hessian.gram, pull, weights, accuracy)
+        else:
+            target = _working_set_target(columns, matrix.rows.constant, state, pull, weights, accuracy)
+        direction = target - weights
+        promised = pull @ direction - (np.abs(target[:-1]) - np.abs(weights[:-1])).sum()
+        changes = changes._replace(scores=matrix.multiply(direction))
+        for step in 0.5 ** np.arange(_MOST_HALVINGS):
+            trial = weights + step * direction
+            value = measure(loss, state.scores + step * changes.scores, state.beta)[0] + np.abs(trial[:-1]).sum()
+            if value <= objective - _SUFFICIENT_DECREASE * step * promised:
+                break
+        if not value < objective:  # rounding hides any further gain
+            return Solution(weights, state.beta, bool(promised <= budget.relative_gap * objective))
+        weights, objective = trial, value

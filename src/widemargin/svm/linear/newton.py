@@ -1,0 +1,131 @@
+"""Newton's method for  min ½ w'Rw + loss(X w + b),  whose steps do not depend on the scale of the features.
+
+A squared loss is piecewise quadratic, so the method ends at the exact minimum (Keerthi and DeCoste's finite Newton
+method). A plain loss is reached through a short series of such problems with ever stiffer springs: the augmented
+Lagrangian, or proximal point method on the dual. Each round moves only the rows near a kink of their loss, while the
+forces of the others stay in X' beta, and is followed by a check of the duality gap on all rows.
+"""
+
+import numpy as np
+
+from widemargin.svm.linear.budget import OVERFLOW, SMALLEST_GAP, Budget, Solution
+from widemargin.svm.linear.design import Design
+from widemargin.svm.linear.hessian import FactoredHessian, ImplicitHessian
+from widemargin.svm.linear.loss import Loss, measure, rows_in_play
+from widemargin.svm.linear.springs import RowState, Springs, advance, line_search, springs_for
+
+_FIRST_STIFFNESS = 0.5  # times 1 / unit, as are the next two; every row starts curved, as in least squares
+_WARM_STIFFNESS = 4.0
+_MOST_STIFFNESS = 1e9
+_STIFFENING = 5.0
+_SETTLED_STIFFENING = 100.0
+_ROUND_ACCURACY = 1e-3  # a round ends when a step promises less than this share of the last gap
+_REACH = 1.0  # rows this many typical moves of the last round from a kink stay in play
+_FIRST_REACH = 0.5
+_PILOT_SHARE = 6
+_PILOT_ROWS_PER_FEATURE = 4
+_LEAST_PILOT_ROWS = 1000
+_PILOT_TOL = 1.0
+_PILOT_STEPS = 30
+_FEWEST_ROWS_TO_SHRINK = 1000
+
+
+def solve_by_newton(
+    design: Design, loss: Loss, budget: Budget, factored: bool = True, start: Solution | None = None
+) -> Solution:
+    """Minimise, from `start` if there is one. Only a `Matrix` can do without the `factored` Hessian."""
+    weights = _pilot_weights(design, loss, budget, factored) if start is None else start.weights.copy()
+    is_warm = bool(weights.any())
+    beta = np.zeros(design.n_rows) if start is None else start.beta.copy()
+    state = RowState(design.multiply(weights), beta, np.zeros(design.n_rows))
+    newton = _Newton(weights, FactoredHessian(design.width) if factored else ImplicitHessian(), budget)
+    if start is not None:
+        newton.hessian.follow(design, state, state, newton.pull, afresh=False)
+    stiffness = (_WARM_STIFFNESS if is_warm else _FIRST_STIFFNESS) / loss.unit
+    reach = _FIRST_REACH * loss.unit if is_warm else np.inf
+    objective, gap = newton.measure(design, loss, state)
+
+    while not budget.is_spent:
+        target = budget.relative_gap * objective
+        accuracy = _ROUND_ACCURACY * (target if loss.squared else gap)
+        scores_before, spent_before = state.scores.copy(), budget.spent
+        state, promised = newton.run_round(design, loss, state, stiffness, reach, accuracy)
+        last_gap, (objective, gap) = gap, newton.measure(design, loss, state)
+
+        # Once the curved rows stay the same, a single step gains several digits, which is too cheap to leave.
+        is_settled = promised == 0 and budget.spent - spent_before <= 1
+        is_polishing = is_settled and SMALLEST_GAP * objective < gap < last_gap / 10
+        gap += promised / _ROUND_ACCURACY / 10
+        floor = SMALLEST_GAP * loss.unit * (loss.unit if loss.squared else 1) * np.abs(state.beta).sum()
+        if gap <= budget.relative_gap * objective + floor and not is_polishing:
+            return Solution(weights, state.beta, True)
+        stiffness = min(stiffness * (_SETTLED_STIFFENING if is_settled else _STIFFENING), _MOST_STIFFNESS / loss.unit)
+        scores_before -= state.scores
+        reach = _REACH * np.sqrt(scores_before @ scores_before / design.n_rows)
+    return Solution(weights, state.beta, gap <= budget.relative_gap * objective)
+
+
+def _pilot_weights(design: Design, loss: Loss, budget: Budget, factored: bool) -> np.ndarray:
+    """A rough solution on a sample, which spares the full problem the first steps, where most rows switch."""
+    n_pilot = design.n_rows // _PILOT_SHARE
+    if n_pilot < max(_LEAST_PILOT_ROWS, _PILOT_ROWS_PER_FEATURE * design.width) or budget.is_spent:
+        return np.zeros(design.width + 1)
+    picked = np.arange(n_pilot) * _PILOT_SHARE + np.random.default_rng(0).integers(_PILOT_SHARE, size=n_pilot)
+    rough = Budget(_PILOT_TOL, _PILOT_STEPS, cancelled=budget.cancelled)
+    return solve_by_newton(design.take(picked), loss.take(picked), rough, factored).weights
+
+
+class _Newton:
+    """The weights, X' beta and the Hessian, which last from round to round."""
+
+    def __init__(self, weights: np.ndarray, hessian: FactoredHessian | ImplicitHessian, budget: Budget) -> None:
+        self.weights, self.hessian, self.budget = weights, hessian, budget
+        self.pull = np.zeros_like(weights)
+
+    def measure(self, design: Design, loss: Loss, state: RowState) -> tuple[float, float]:
+        """The objective, and the duality gap if the last round was solved exactly."""
+        total_loss, gap = measure(loss, state.scores, state.beta)
+        return total_loss + self.weights @ design.penalise(self.weights) / 2, gap
+
+    def run_round(
+        self, design: Design, loss: Loss, state: RowState, stiffness: float, reach: float, accuracy: float
+    ) -> tuple[RowState, float]:
+        """Minimise over the rows in play. Return the state of all rows, and what the last step promised."""
+        picked = np.empty(design.n_rows, np.intp)
+        if design.n_rows >= _FEWEST_ROWS_TO_SHRINK:
+            picked = picked[: rows_in_play(loss, state.scores, state.beta, reach, picked)]
+        if not 0 < len(picked) < 0.75 * design.n_rows:
+            return state, self._minimise(design, springs_for(loss, state.beta, stiffness), state, accuracy)
+        part = state.take(picked)
+        promised = self._minimise(
+            design.take(picked), springs_for(loss.take(picked), part.beta, stiffness), part, accuracy
+        )
+        state.beta[picked], state.curved_cost[picked] = part.beta, part.curved_cost
+        return state._replace(scores=design.multiply(self.weights)), promised
+
+    def _minimise(self, design: Design, springs: Springs, state: RowState, accuracy: float) -> float:
+        changes = RowState(np.zeros(design.n_rows), np.empty(design.n_rows), np.empty(design.n_rows))
+        self._follow(design, springs, state, 0.0, changes)
+        promised = np.inf
+        while promised > accuracy and not self.budget.is_spent:
+            self.budget.spent += 1
+            downhill = self.pull - design.penalise(self.weights)
+            direction = self.hessian.solve(design, springs, state, downhill, self.budget)
+            promised = float(downhill @ direction)
+            if not np.isfinite(promised):
+                raise ValueError(OVERFLOW)
+            if promised <= 0:
+                return 0.0
+            changes = RowState(design.multiply(direction), changes.beta, changes.curved_cost)
+            curvature = float(direction @ design.penalise(direction))
+            step, slope = line_search(springs, state, changes.scores, -promised, curvature, np.inf)
+            self.weights += step * direction
+            n_switched = self._follow(design, springs, state, step, changes)
+            if step == 0 or (self.hessian.is_exact and step == 1 and n_switched == 0 and abs(slope) < 1e-6 * promised):
+                return 0.0 if step else promised
+        return promised
+
+    def _follow(self, design: Design, springs: Springs, state: RowState, step: float, changes: RowState) -> int:
+        n_curved, n_switched = advance(springs, state, step, changes)
+        self.hessian.follow(design, state, changes, self.pull, afresh=n_curved <= n_switched)
+        return n_switched

@@ -1,0 +1,108 @@
+"""Puts a training matrix in the form that solves fastest, which changes nothing about the answer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from widemargin._runtime.jit import compiled
+from widemargin._runtime.simd import bits, element, load, lowest_bit
+from widemargin.svm.linear.design import Matrix
+from widemargin.svm.linear.rows import LANES, Rows
+
+_SAMPLE_ROWS = 128
+_SPARSE_ENOUGH = 0.2
+_WORTH_COMPRESSING = 100_000  # entries
+_WORTH_THREADS = 300_000  # entries
+_ALWAYS_FACTORED_WIDTH = 300
+_MOST_FACTORED_WIDTH = 4096
+_FACTORING_PER_ENTRY = 3000  # width³ up to this times the entries factors in the time of a few dozen passes
+# Where the squared mean of a column exceeds this many variances, it is centred. Newton's method only loses digits to
+# an offset, while first-order methods crawl.
+_OFFSET_FOR_FACTORING, _OFFSET_FOR_DESCENT = 1e4, 1.0
+
+
+class Prepared(NamedTuple):
+    X: Any
+    matrix: Matrix  # of X
+    shift: np.ndarray | None  # was subtracted from each row
+    factored: bool  # whether it pays to factor the Hessian
+
+    @property
+    def is_worth_threads(self) -> bool:
+        """Whether solvers side by side spend more time computing than waiting for the interpreter."""
+        return self.matrix.n_entries >= _WORTH_THREADS
+
+    def original_weights(self, weights: np.ndarray) -> np.ndarray:
+        """The weights, bias last, that give the same scores on the rows before the shift."""
+        if self.shift is not None:
+            weights[..., -1] -= weights[..., :-1] @ self.shift
+        return weights
+
+
+def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -> Prepared:
+    """Compress a dense matrix that is mostly zeros, and centre columns far from zero, which a free bias allows."""
+    matrix = Matrix.of(X, has_bias, n_threads)
+    stride = 1 + matrix.n_rows // _SAMPLE_ROWS
+    is_large_and_dense = not sparse.issparse(X) and X.size >= _WORTH_COMPRESSING
+    if is_large_and_dense and (density := np.mean(X[::stride] != 0)) < _SPARSE_ENOUGH:
+        X = _compressed(matrix.rows, int(1.5 * density * X.size))
+        matrix = Matrix.of(X, has_bias, n_threads)
+    width = matrix.width
+    factored = width <= _ALWAYS_FACTORED_WIDTH or (
+        width <= min(_MOST_FACTORED_WIDTH, matrix.n_rows) and width**3 <= _FACTORING_PER_ENTRY * matrix.n_entries
+    )
+    if not has_bias:
+        return Prepared(X, matrix, None, factored)
+
+    sample = matrix.take(np.arange(0, matrix.n_rows, stride))  # any shift is valid, so a rough one will do
+    shares = np.full(sample.n_rows, 1 / sample.n_rows)
+    means, squares = sample.combine(shares)[:-1], sample.gram_diagonal(shares)[:-1]
+    most_offset = _OFFSET_FOR_FACTORING if factored and not for_descent else _OFFSET_FOR_DESCENT
+    is_offset = means * means * (1 + 1 / most_offset) > squares
+    if not is_offset.any():
+        return Prepared(X, matrix, None, factored)
+    if sparse.issparse(X):
+        means *= is_offset  # such a column is mostly stored already
+        X = sparse.csr_array(X) - sparse.csr_array(np.ones((matrix.n_rows, 1))) @ sparse.csr_array(means[None])
+        X.sort_indices()
+    else:
+        X = np.subtract(X, means, order="C")
+    return Prepared(X, Matrix.of(X, has_bias, n_threads), means, factored)
+
+
+def _compressed(rows: Rows, capacity: int) -> sparse.csr_array:
+    edges = np.zeros(len(rows.starts) + 1, np.int64)
+    while True:
+        capacity = 2 * capacity + rows.width  # untouched pages cost nothing
+        values, columns = np.empty(capacity), np.empty(capacity, np.int32)
+        if _compress(rows, values, columns, edges):
+            edges = edges.astype(np.int32) if edges[-1] < 2**31 else edges
+            return sparse.csr_array(
+                (values[: edges[-1]], columns[: edges[-1]], edges), shape=(len(rows.starts), rows.width)
+            )
+
+
+@compiled
+def _compress(rows: Rows, values: np.ndarray, columns: np.ndarray, edges: np.ndarray) -> bool:
+    """Copy out the non-zero entries of dense rows; return False if they do not fit."""
+    count = 0
+    for i in range(len(rows.starts)):
+        if count + rows.width > len(values):
+            return False
+        start = rows.starts[i]
+        for first in range(0, rows.width, 64):
+            n_columns, found, j = min(64, rows.width - first), 0, 0
+            while j + LANES <= n_columns:
+                found |= bits(load(rows.values, start + first + j, LANES) != 0) << j
+                j += LANES
+            while j < n_columns:
+                found |= np.int64(element(rows.values, start + first + j) != 0) << j
+                j += 1
+            while found:
+                column = first + lowest_bit(found)
+                values[np.uint64(count)], columns[np.uint64(count)] = element(rows.values, start + column), column
+                count += 1
+                found &= found - 1
+        edges[i + 1] = count
+    return True

@@ -1,0 +1,86 @@
+"""Chooses a solver for a linear SVM, and runs one for each class."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin._runtime.progress import progress
+from widemargin._runtime.threads import run_tasks, single_threaded_blas
+from widemargin.svm.linear.budget import Budget, Solution
+from widemargin.svm.linear.descent import solve_by_descent
+from widemargin.svm.linear.loss import Loss, margin_loss
+from widemargin.svm.linear.newton import solve_by_newton
+from widemargin.svm.linear.preparation import Prepared, prepare
+
+_PASSES_BEFORE_NEWTON = 100  # a well-scaled problem needs a few dozen
+_FACTORED_AFTER_STALL = 2048  # features: a stall means bad conditioning, which conjugate gradients suffer from too
+_MOST_DUAL_ITERATIONS = 1000
+
+
+def solve_l2(prepared: Prepared, loss: Loss, budget: Budget, dual: bool | str = "auto") -> Solution:
+    """Minimise ½|w|² + loss. Coordinate descent on the dual hands over to Newton's method if it stalls."""
+    matrix = prepared.matrix
+    if prepared.factored if dual == "auto" else not dual:
+        return solve_by_newton(matrix, loss, budget, prepared.factored)
+    solution = solve_by_descent(matrix, loss, budget, min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2))
+    if solution.converged:
+        return solution
+    return solve_by_newton(matrix, loss, budget, prepared.factored or matrix.width <= _FACTORED_AFTER_STALL, solution)
+
+
+def solve_each(
+    solve: Callable[[Any, Budget], Solution], problems: Sequence[Any], budget: Budget, n_threads: int, verbose: bool
+) -> tuple[np.ndarray, int]:
+    """Solve problems side by side, each with a copy of `budget`. Return their stacked weights and most iterations."""
+    n_solved = 0
+
+    def solve_one(problem: Any) -> tuple[Solution, float]:
+        nonlocal n_solved
+        own = replace(budget)
+        try:
+            solution = solve(problem, own)
+        except BaseException:
+            budget.cancelled.set()
+            raise
+        n_solved += 1
+        report(n_solved, f"{ceil(own.spent)} iterations")
+        return solution, own.spent
+
+    try:
+        with single_threaded_blas(), progress("Solving", len(problems), verbose) as report:
+            results = run_tasks(solve_one, problems, n_threads)
+    finally:
+        budget.cancelled.set()
+    n_iter = int(min(ceil(max(spent for _, spent in results)), budget.max_iter))
+    if not all(solution.converged for solution, _ in results):
+        warnings.warn(
+            f"The linear solver stopped short of tol={budget.tol} after {n_iter} iterations. "
+            "Raise max_iter, scale the features or lower C.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return np.vstack([solution.weights for solution, _ in results]), n_iter
+
+
+def soft_margin_dual(X: Any, signs: np.ndarray, upper: np.ndarray, tol: float, n_threads: int = 1) -> np.ndarray:
+    """Nearly optimal alpha for the soft-margin dual, in linear time: 0 <= alpha <= upper and signs . alpha = 0.
+
+    `X` is a float array or a CSR matrix with sorted indices, `signs` holds +1 and -1, and `upper` is positive.
+    """
+    with single_threaded_blas():
+        loss = margin_loss(signs > 0, np.array(upper, float), squared=False)
+        beta = solve_l2(prepare(X, True, n_threads), loss, Budget(tol * 1e-3, _MOST_DUAL_ITERATIONS)).beta
+    alpha = np.minimum(np.abs(beta), upper)
+    # The heavier side gives up the excess: from its free rows if they suffice, so that bounds stay exact.
+    excess = float(signs @ alpha)
+    is_heavier = signs * excess > 0
+    is_free = is_heavier & (alpha < upper)
+    givers = is_free if alpha[is_free].sum() > abs(excess) else is_heavier
+    if excess:
+        alpha[givers] *= max(0.0, 1 - abs(excess) / alpha[givers].sum())
+    return alpha
