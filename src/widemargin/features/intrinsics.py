@@ -49,7 +49,7 @@ def multiply_high(_: Any, vector: Any, factor: Any) -> Any:
 
 @intrinsic
 def gather_pairs(_: Any, array: Any, start: Any, offsets: Any) -> Any:
-    """For each lane's ``i = start + offset``, the int32 whose halves are the uint16 ``array[i]`` and ``array[i + 1]``."""
+    """For each lane, the uint16 ``array[start + offset]`` and the next, as the halves of an int32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = ir.Constant(offsets.llvm, ir.Undefined)
@@ -79,3 +79,51 @@ def shuffle_pairs(_: Any, array: Any, start: Any, offsets: Any) -> Any:
         return builder.bitcast(picked, offsets.llvm)
 
     return offsets(array, types.intp, offsets), generate
+
+
+@intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """The two halves of ``even[0], odd[0], even[1], odd[1], ...``."""
+    result = types.UniTuple(even, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        order = [index // 2 + index % 2 * even.lanes for index in range(2 * even.lanes)]
+        halves = [builder.shuffle_vector(*values, _picks(part)) for part in (order[: even.lanes], order[even.lanes :])]
+        return context.make_tuple(builder, result, halves)
+
+    return result(even, odd), generate
+
+
+@intrinsic
+def load_runs(_: Any, array: Any, starts: Any, offset: Any, like: Any) -> Any:
+    """A vector like ``like``, made of equal runs of ``array``: one at each of a tuple of ``starts``, plus ``offset``."""
+    run = Vector(like.dtype, like.lanes // len(starts))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = []
+        for index in range(len(starts)):
+            start = builder.extract_value(values[1], index)
+            address_of(context, builder, array, values[0], builder.add(start, values[2]), run.lanes)  # Bounds check.
+            # In two steps, so that the first leaves the caller's loop and the second becomes an addressing mode.
+            base = builder.gep(context.make_array(array)(context, builder, values[0]).data, [start])
+            address = builder.bitcast(builder.gep(base, [values[2]]), run.llvm.as_pointer())
+            parts.append(builder.load(address, align=1, typ=run.llvm))
+        while len(parts) > 1:
+            both = _picks(range(2 * parts[0].type.count))
+            parts = [builder.shuffle_vector(*parts[index : index + 2], both) for index in range(0, len(parts), 2)]
+        return parts[0]
+
+    return like(array, starts, types.intp, like), generate
+
+
+@intrinsic
+def split_in_four(_: Any, vector: Any) -> Any:
+    """The quarters of a vector."""
+    lanes = vector.lanes // 4
+    result = types.UniTuple(Vector(vector.dtype, lanes), 4)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        spans = [_picks(range(start, start + lanes)) for start in range(0, vector.lanes, lanes)]
+        return context.make_tuple(builder, result, [builder.shuffle_vector(*values, *values, span) for span in spans])
+
+    return result(vector), generate

@@ -149,7 +149,7 @@ def _read_word(text: np.ndarray, start: int) -> tuple[int, float]:
         at, digits, n_decimals = _digits(text, at + 1, digits)
     if element(text, at) == _SMALL_E:
         sign = element(text, at + 1)
-        at, exponent, taken = _digits(text, at + 1 + (sign == _MINUS or sign == _PLUS), np.int64(0))
+        at, exponent, taken = _digits(text, at + 1 + (sign == _MINUS) + (sign == _PLUS), np.int64(0))
         exponent = -exponent if sign == _MINUS else exponent
         usual &= taken > 0
     exponent -= n_decimals
