@@ -1,0 +1,38 @@
+"""Options and checks that `fit`, `predict` and `export` share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _reading(description: str, metavar: str) -> Any:
+    return typer.Option(help=description, metavar=metavar, rich_help_panel="Where a table is ambiguous")
+
+
+Data = Annotated[
+    str,
+    typer.Argument(metavar="DATA", help="A CSV, TSV, xlsx, Parquet or LIBSVM file, or a sample such as sample:digits."),
+]
+Separator = Annotated[str | None, _reading("What stands between cells: a character, tab or space.", "MARK")]
+Decimal = Annotated[str | None, _reading("The decimal mark.", "point|comma")]
+Dates = Annotated[str | None, _reading("How to read 01/02/2024.", "day-first|month-first")]
+HeaderRow = Annotated[int | None, _reading("The row that names the columns; 0 if there is none.", "N")]
+Sheet = Annotated[str | None, _reading("The workbook's sheet.", "NAME")]
+Encoding = Annotated[str, _reading("A text file's encoding, such as cp1252 or utf-16.", "NAME")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share the work out on this Dask cluster.")]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use.", show_default="all cores")]
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before the work starts, an output that could not be written or would replace another of the files."""
+    taken = {Path(path).resolve() for path in inputs if path is not None}
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise ValueError(f"Cannot write {output}: this command also uses it for something else.")
+        if output.is_dir():
+            raise ValueError(f"Cannot write {output}: it is a folder.")
+        if not output.resolve().parent.is_dir():
+            raise ValueError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+        taken.add(output.resolve())
