@@ -18,6 +18,7 @@ MISSING = UNKNOWN | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013"
 
 _LONGEST = 64  # No number or date is longer, and this bounds the work of the patterns below.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+_SUPERSCRIPT = re.compile(r"[\xb2\xb3\xb9\u2070-\u2079]")
 _DECORATED = re.compile(r"(\()?([-+]?)[$€£¥₹]? ?([-+]?)([\d.,' ]*\d[.,]?)(e[-+]?\d+)? ?([$€£¥₹%]?)(-?)(?(1)\))")
 _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{group} '])(?:\d{{2,3}}\2)*\d{{3}})([{mark}]\d*)?")
@@ -49,6 +50,8 @@ def name_key(name: str) -> str:
 
 def read_number(text: str) -> Readings:
     """The finite number in `text` if the decimal mark is a point, and if it is a comma."""
+    if _SUPERSCRIPT.search(text):  # Tidying would turn 10² into 102.
+        return NEITHER
     text = tidy(text).lower().replace("\u2212", "-").replace("\u2013", "-").replace("\u2019", "'")
     found = _DECORATED.fullmatch(text) if len(text) <= _LONGEST else None
     if not found:

@@ -8,7 +8,7 @@ import csv
 import io
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -97,9 +97,10 @@ def _batches(path: Path, separator: str, layout: Layout, encoding: str) -> Itera
         line = yield from _regular_batches(path, separator, layout)
     if line is not None:
         with closing(_lines(path, encoding)) as lines:
-            rows = _rows(islice(lines, line - 1, None), separator, path, line)
+            # The empty last line gives an empty row, unless an open quotation mark swallows it.
+            rows = _rows(chain(islice(lines, line - 1, None), ["\n"]), separator, path, line)
             width = len(layout.names)
-            yield from gather((_fitted(row, width, separator, path) for row in rows if not is_filler(row)), width)
+            yield from gather(_checked(rows, width, separator, path), width)
 
 
 def _regular_batches(path: Path, separator: str, layout: Layout) -> Generator[Batch, None, int | None]:
@@ -123,18 +124,22 @@ def _regular_batches(path: Path, separator: str, layout: Layout) -> Generator[Ba
     return None
 
 
-def _fitted(row: Row, width: int, separator: str, path: Path) -> Row:
-    cells = row.cells
-    if len(cells) != width:
+def _checked(rows: Iterable[Row], width: int, separator: str, path: Path) -> Iterator[Row]:
+    place, cells = 0, []
+    for row in rows:
+        place, cells = row
+        if is_filler(row):
+            continue
+        if "\n" in "".join(cells) and any(_holds_rows(cell, width, separator) for cell in cells):
+            break
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise ValueError(
-                f"{path}, line {row.place} has {len(cells)} cells, and the header has {width}. Put quotation marks "
-                f"around a cell that holds {separator!r}, or say how to read the file with --separator or --header-row."
+                f"{path}, line {place}: the header has {width} cells, and this row has {len(cells)}. Put quotation "
+                f"marks around a cell that holds {separator!r}, or settle the layout with --separator or --header-row."
             )
-        row = Row(row.place, cells[:width])
-    if "\n" in "".join(cells) and any(_holds_rows(cell, width, separator) for cell in cells):
-        raise ValueError(f"{path}, line {row.place}: a quotation mark is left open, and swallows the following rows.")
-    return row
+        yield Row(place, cells[:width])
+    if cells:
+        raise ValueError(f"{path}, line {place}: a quotation mark is left open, and swallows the following rows.")
 
 
 def _holds_rows(cell: str, width: int, separator: str) -> bool:

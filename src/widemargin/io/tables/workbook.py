@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,14 @@ def open_workbook(path: Path, options: ReadOptions) -> tuple[list[str], Iterator
 
 
 def _choose_sheet(workbook: Any, path: Path, wanted: str | None) -> Any:
+    read = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         for name in workbook.sheet_names:
             if name.strip().casefold() == wanted.strip().casefold():
-                return workbook.get_sheet_by_name(name)
+                return read(name)
         raise ValueError(f"{path} has no sheet {wanted!r}. It has {list_names(workbook.sheet_names)}.")
     visible = [entry.name for entry in workbook.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
-    filled = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height]
+    filled = [sheet for sheet in map(read, visible) if sheet.height]
     tables = [sheet for sheet in filled if sheet.width > 1 and sheet.height > 1] or filled
     if not tables:
         raise ValueError(f"{path} is empty.")
