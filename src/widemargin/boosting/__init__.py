@@ -4,8 +4,9 @@ The estimators are imported on first use, so that `widemargin.boosting.rules` lo
 scikit-learn.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from widemargin._runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from widemargin.boosting.adaboost_classifier import AdaBoostClassifier
@@ -20,19 +21,12 @@ __all__ = [
     "HistGradientBoostingRegressor",
 ]
 
-_MODULES = {
-    "AdaBoostClassifier": "adaboost_classifier",
-    "AdaBoostRegressor": "adaboost_regressor",
-    "HistGradientBoostingClassifier": "gradient_classifier",
-    "HistGradientBoostingRegressor": "gradient_regressor",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "AdaBoostClassifier": "widemargin.boosting.adaboost_classifier",
+        "AdaBoostRegressor": "widemargin.boosting.adaboost_regressor",
+        "HistGradientBoostingClassifier": "widemargin.boosting.gradient_classifier",
+        "HistGradientBoostingRegressor": "widemargin.boosting.gradient_regressor",
+    },
+)

@@ -62,16 +62,10 @@ class Rule(ABC):
     def __init__(self, positive: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
         self.labels: Floats = np.where(np.asarray(positive, bool), 1.0, -1.0)
         self.targets: Floats = self.labels
-        self._set_weights(
-            np.ones_like(self.labels)
-            if sample_weight is None
-            else np.asarray(sample_weight, np.float64)
-        )
+        self._set_weights(np.ones_like(self.labels) if sample_weight is None else np.asarray(sample_weight, np.float64))
 
     @classmethod
-    def split_score(
-        cls, u_left: ArrayLike, z_left: ArrayLike, u_right: ArrayLike, z_right: ArrayLike
-    ) -> Floats:
+    def split_score(cls, u_left: ArrayLike, z_left: ArrayLike, u_right: ArrayLike, z_right: ArrayLike) -> Floats:
         """How good a split is, from U and Z on each side; the highest wins. Broadcasts.
 
         The weighted error of the better polarity is (U - |Z_right - Z_left|) / 2. Gini impurity,

@@ -1,0 +1,126 @@
+"""The reweighting of AdaBoost's two modern forms.
+
+SAMME (Zhu, Zou, Rosset and Hastie, "Multi-class AdaBoost", 2009) classifies. R2 (Drucker, "Improving regressors using
+boosting techniques", 1997) regresses, on resampled rows, and predicts a weighted median.
+
+Weights sum to 1 and never fall below LEAST_WEIGHT, so that a row can always come back into play.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.jit import compiled
+from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
+from widemargin.trees.intrinsics import put
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int32]
+
+LEAST_WEIGHT = float(np.finfo(np.float64).eps)
+# Four registers of rows hide the latency of their sums.
+MEDIAN_ROWS = VECTOR_BYTES // 2
+
+
+def first_weights(weights: Floats | None, rows: NDArray[np.int32]) -> Floats:
+    chosen = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
+    return np.maximum(chosen / chosen.sum(), LEAST_WEIGHT)
+
+
+@compiled(_nrt=False)
+def samme_update(
+    votes: Labels, leaves: Labels, labels: Labels, n_classes: int, rate: float, weights: Floats
+) -> tuple[float, float]:
+    """Reweight after a classifier that gave the rows the classes ``votes[leaves]``.
+
+    Returns its error and its coefficient, which is 0 if it is no better than chance.
+    """
+    wrong = total = 0.0
+    for row in range(len(weights)):
+        weight = element(weights, row)
+        wrong += weight * (element(votes, element(leaves, row)) != element(labels, row))
+        total += weight
+    error = wrong / total
+    if error == 0:
+        return 0.0, 1.0
+    if error >= 1 - 1 / n_classes - 1e-12:
+        return error, 0.0
+    coefficient = rate * (np.log((1 - error) / error) + np.log(n_classes - 1.0))
+    # Lightening the right rows comes to the same as raising the wrong ones, and cannot overflow.
+    lightening = np.exp(-coefficient)
+    if_wrong = 1 / (wrong + (total - wrong) * lightening)
+    factors = if_wrong * lightening, if_wrong
+    for row in range(len(weights)):
+        is_wrong = element(votes, element(leaves, row)) != element(labels, row)
+        put(
+            weights, row, max(element(weights, row) * (factors[0] + is_wrong * (factors[1] - factors[0])), LEAST_WEIGHT)
+        )
+    return error, coefficient
+
+
+def r2_update(residuals: Floats, negligible: float, loss: str, rate: float, weights: Floats) -> tuple[float, float]:
+    """Reweight after a regressor, using up its residuals. Returns its error and its coefficient, 0 if it is too weak."""
+    losses = np.abs(residuals, out=residuals)
+    largest = losses.max()
+    if largest <= negligible:
+        return 0.0, 1.0
+    losses *= 1 / largest
+    if loss != "linear":
+        losses = np.square(losses) if loss == "square" else 1 - np.exp(-losses)
+    error = float(np.einsum("i,i", weights, losses))
+    if error >= 0.5:
+        return error, 0.0
+    coefficient = rate * float(np.log((1 - error) / error))
+    losses -= losses.max()
+    losses *= coefficient
+    weights *= np.exp(losses, out=losses)
+    weights *= 1 / weights.sum()
+    np.maximum(weights, LEAST_WEIGHT, out=weights)
+    return error, coefficient
+
+
+@compiled(_nrt=False)
+def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: Labels, counts: Floats) -> None:
+    """Count how often each row is drawn, as ``RandomState.choice`` draws from these uniform numbers.
+
+    `guide` (Chen and Asau, 1974) takes a number to within a step or two of its row. It has two places more than the
+    rows, and `cumulative` as many as they.
+    """
+    n_rows, running = len(weights), 0.0
+    for row in range(n_rows):
+        running += element(weights, row)
+        put(cumulative, row, running)
+    for row in range(n_rows):
+        put(cumulative, row, element(cumulative, row) / running)
+        put(counts, row, 0.0)
+        put(guide, row, 0)
+    for row in range(n_rows):
+        put(guide, np.int64(element(cumulative, row) * n_rows) + 1, row + 1)
+    first = 0
+    for place in range(n_rows):
+        first = max(first, element(guide, place))
+        put(guide, place, first)
+    for draw in range(len(uniforms)):
+        uniform = element(uniforms, draw)
+        row = np.int64(element(guide, min(np.int64(uniform * n_rows), n_rows - 1)))
+        for _ in range(3):  # Without a branch to mispredict.
+            row += element(cumulative, row) <= uniform
+        while element(cumulative, row) <= uniform:
+            row += 1
+        put(counts, row, element(counts, row) + 1)
+
+
+@compiled(_nrt=False)
+def median_ranks(ranks: Floats, coefficients: Floats, half: float, n_bits: int, out: Floats) -> None:
+    """For each column of `ranks`, the lowest rank up to which the coefficients of its rows sum to `half`.
+
+    Ranks are whole numbers below 2**n_bits, and are bisected. The columns are a multiple of MEDIAN_ROWS.
+    """
+    for first in range(0, ranks.shape[1], MEDIAN_ROWS):
+        low = splat(0.0, ranks, MEDIAN_ROWS)
+        for bit in range(n_bits - 1, -1, -1):
+            raised, below = low + (1 << bit), splat(0.0, low)
+            for index in range(len(coefficients)):
+                inside = load(ranks, index * ranks.shape[1] + first, MEDIAN_ROWS) < raised
+                below = where(inside, below + element(coefficients, index), below)
+            low = where(below < half, raised, low)
+        store(out, first, low)

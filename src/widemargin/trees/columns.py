@@ -1,0 +1,169 @@
+"""A table's columns in sorted order, which both binning and exact splitting start from.
+
+Each column leaves out one `common` value: zero in a sparse table, and in a dense one the median of a few rows, which
+is the majority value if there is one. One-hot columns so cost only as much as their ones.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.simd import element, prefetch
+from widemargin._runtime.threads import run_tasks
+from widemargin.trees.intrinsics import float_bits, put
+from widemargin.trees.matrix import Matrix, as_matrix, stored_value
+
+Result = TypeVar("Result")
+Floats = NDArray[np.float64]
+Positions = NDArray[np.int64]
+Rows = NDArray[np.int32]
+
+_BLOCK_ENTRIES = 1 << 17
+_ROWS_PER_TILE = 256
+
+
+class SortedColumns(NamedTuple):
+    """Neighbouring columns from `first` on. Column j has the entries ``starts[j]:starts[j + 1]``, ascending, NaN last.
+
+    `rows` are positions among the chosen rows.
+    """
+
+    first: int
+    common: Floats
+    starts: Positions
+    rows: Rows
+    values: Floats
+
+
+def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int) -> list[Result]:
+    """Apply `function` to ``X[rows]``, a block of columns at a time and in their order. `rows` must ascend."""
+    if isinstance(X, np.ndarray):
+        matrix = as_matrix(X)
+        sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
+        common = np.array(sample[len(sample) // 2], np.float64)
+        common[np.isnan(common)] = 0
+        # Reading fewer columns of a C-ordered table wastes most of each cache line.
+        width = max(_BLOCK_ENTRIES // len(rows), 4 if len(rows) < 1 << 20 else 2)
+        edges = [*range(0, X.shape[1], width), X.shape[1]]
+
+        def read(first: int, stop: int) -> SortedColumns:
+            starts = np.arange(stop - first) * len(rows)
+            stops, found, values = starts.copy(), *_entries((stop - first) * len(rows))
+            _read_dense(matrix, rows, first, common[first:stop], stops, found, values)
+            return _sort(first, common[first:stop], starts, stops, found, values)
+
+    else:
+        by_column = (X if len(rows) == X.shape[0] else X[rows]).tocsc()
+        by_column.eliminate_zeros()
+        bounds = by_column.indptr.astype(np.int64)
+        found, values = by_column.indices.astype(np.int32, copy=False), by_column.data.astype(np.float64, copy=False)
+        cuts = np.searchsorted(bounds, np.arange(_BLOCK_ENTRIES, bounds[-1], _BLOCK_ENTRIES))
+        edges = sorted({0, *cuts.tolist(), X.shape[1]})
+
+        def read(first: int, stop: int) -> SortedColumns:
+            return _sort(first, np.zeros(stop - first), bounds[first:stop], bounds[first + 1 : stop + 1], found, values)
+
+    return run_tasks(lambda block: function(read(*block)), pairwise(edges), n_threads)
+
+
+def _entries(count: int) -> tuple[Rows, Floats]:
+    return np.empty(count, np.int32), np.empty(count)
+
+
+def _sort(first: int, common: Floats, starts: Positions, stops: Positions, rows: Rows, values: Floats) -> SortedColumns:
+    """Sort a whole block by one call of NumPy's vectorised integer sort, several times faster than its argsort.
+
+    A key holds the column, the leading bits of the value and the entry's position. The few values that differ only in
+    later bits are put right afterwards.
+    """
+    lengths = stops - starts
+    new_starts = np.concatenate([[0], np.cumsum(lengths)])
+    position_bits = int(lengths.max()).bit_length()
+    keys = np.empty(new_starts[-1], np.int64)
+    _pack(starts, stops, values, position_bits, 63 - position_bits - (len(starts) - 1).bit_length(), keys)
+    keys.sort()
+    sorted_rows, sorted_values = _entries(len(keys))
+    if not _unpack(starts, new_starts, rows, values, position_bits, keys, sorted_rows, sorted_values):
+        order = np.lexsort((sorted_values, np.repeat(np.arange(len(starts)), lengths)))
+        sorted_rows, sorted_values = sorted_rows[order], sorted_values[order]
+    return SortedColumns(first, common, new_starts, sorted_rows, sorted_values)
+
+
+@compiled(_nrt=False)
+def _read_dense(
+    matrix: Matrix, rows: Rows, first: int, common: Floats, stops: Positions, found: Rows, values: Floats
+) -> None:
+    for tile in range(0, len(rows), _ROWS_PER_TILE):
+        for column in range(len(common)):
+            cursor, skipped, offset = stops[column], common[column], (first + column) * matrix.column_step
+            for index in range(tile, min(tile + _ROWS_PER_TILE, len(rows))):
+                value = stored_value(matrix, element(rows, index) * matrix.row_step + offset)
+                put(found, cursor, index)
+                put(values, cursor, value)
+                cursor += value != skipped
+            stops[column] = cursor
+
+
+@inlined
+def _ordinal(value: float) -> int:
+    """An integer that orders as the floats do, quartered so that differences cannot overflow."""
+    bits = float_bits(value + 0.0)
+    return (bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)) >> 2
+
+
+@compiled(_nrt=False)
+def _pack(
+    starts: Positions, stops: Positions, values: Floats, position_bits: int, value_bits: int, keys: Positions
+) -> None:
+    cursor, missing = 0, (1 << value_bits) - 1
+    for column in range(len(starts)):
+        start, length = starts[column], stops[column] - starts[column]
+        low, high = 1 << 61, -(1 << 61)
+        for index in range(length):
+            value = element(values, start + index)
+            ordinal = _ordinal(value)
+            low = min(low, ordinal if value == value else low)
+            high = max(high, ordinal if value == value else high)
+        shift = 0
+        while (high - low) >> shift >= missing:
+            shift += 1
+        for index in range(length):
+            value = element(values, start + index)
+            leading = (_ordinal(value) - low) >> shift if value == value else missing
+            put(keys, cursor + index, (column << value_bits | leading) << position_bits | index)
+        cursor += length
+
+
+@compiled(_nrt=False)
+def _unpack(
+    starts: Positions,
+    new_starts: Positions,
+    rows: Rows,
+    values: Floats,
+    position_bits: int,
+    keys: Positions,
+    sorted_rows: Rows,
+    sorted_values: Floats,
+) -> bool:
+    """Follow the keys, with an insertion sort. False if that took too many moves and was given up."""
+    mask, moves_left = (1 << position_bits) - 1, 8 * len(keys)
+    for column in range(len(starts)):
+        start, first = starts[column], new_starts[column]
+        for index in range(first, new_starts[column + 1]):
+            ahead = start + (element(keys, min(index + 24, len(keys) - 1)) & mask)
+            prefetch(values, ahead)
+            prefetch(rows, ahead)
+            source = start + (element(keys, index) & mask)
+            value, place = element(values, source), index
+            while place > first and element(sorted_values, place - 1) > value and moves_left > 0:
+                put(sorted_values, place, element(sorted_values, place - 1))
+                put(sorted_rows, place, element(sorted_rows, place - 1))
+                place -= 1
+                moves_left -= 1
+            put(sorted_values, place, value)
+            put(sorted_rows, place, element(rows, source))
+    return moves_left > 0 or len(keys) == 0

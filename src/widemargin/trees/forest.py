@@ -1,0 +1,154 @@
+"""Fitted trees as flat arrays: scoring, importances, saving and checking."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.memory import aligned_empty
+from widemargin._runtime.threads import run_tasks, split_range, thread_count
+from widemargin.trees.matrix import Matrix, as_matrix
+from widemargin.trees.nodes import CODES_PER_SET, LEAF, NODE, NUMERIC
+from widemargin.trees.prediction import EXIT, STEP, TILE_ROWS, add_tree_scores, plan_steps
+
+Floats = NDArray[np.float64]
+
+NO_SETS = np.zeros((0, CODES_PER_SET), np.uint8)
+# In rows times nodes: a task of a few milliseconds, and the least that repays waking a thread.
+_TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
+_FIELDS: tuple[str, ...] = NODE.names or ()
+_NO_TILE = np.zeros(0)
+
+
+class Forest:
+    """Trees in a row.
+
+    Attributes
+    ----------
+    nodes : record array; `widemargin.trees.nodes` describes the fields
+    starts : int64 array of shape (n_trees + 1,); tree t is ``nodes[starts[t]:starts[t + 1]]``
+    category_sets : uint8 array of shape (n_sets, 255); 1 where a category goes left
+    """
+
+    def __init__(self, nodes: NDArray[Any], starts: NDArray[np.int64], category_sets: NDArray[np.uint8] = NO_SETS):
+        self.nodes, self.starts, self.category_sets = nodes, starts, category_sets
+
+    @classmethod
+    def from_trees(cls, trees: Iterable[tuple[bytes, NDArray[np.uint8]]]) -> Self:
+        """Join trees, each given as the bytes of its nodes and its own category sets, in the order of its nodes."""
+        parts, sets = zip(*trees, strict=True)
+        nodes = np.frombuffer(bytearray().join(parts), NODE)
+        starts = np.cumsum([0, *map(len, parts)]) // NODE.itemsize
+        if not any(map(len, sets)):
+            return cls(nodes, starts)
+        categorical = nodes["category_set"] != NUMERIC
+        nodes["category_set"][categorical] = np.arange(categorical.sum())
+        return cls(nodes, starts, np.concatenate(sets))
+
+    def tree(self, index: int) -> tuple[bytes, NDArray[np.uint8]]:
+        """One tree, as `from_trees` takes it."""
+        nodes = self.nodes[self.starts[index] : self.starts[index + 1]]
+        sets = nodes["category_set"]
+        return nodes.tobytes(), self.category_sets[sets[sets != NUMERIC]]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.nodes, self.starts, self.category_sets)
+
+    @property
+    def n_leaves(self) -> int:
+        return (len(self.nodes) + len(self)) // 2
+
+    @property
+    def tree_of_node(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    def with_leaves(self, values: Any, outputs: Any) -> Self:
+        """The same splits with other `value` and `output` fields."""
+        nodes = self.nodes.copy()
+        nodes["value"], nodes["output"] = values, outputs
+        return type(self)(nodes, self.starts, self.category_sets)
+
+    def feature_sums(self, amounts: Floats, n_features: int) -> Floats:
+        """Add up an amount for each node by the feature that it splits on."""
+        splits = self.nodes["feature"] != LEAF
+        return np.bincount(self.nodes["feature"][splits], amounts[splits], n_features).astype(np.float64)
+
+    @cached_property
+    def _compiled(self) -> tuple[Any, ...]:
+        # A model that joblib has memory-mapped is read-only, for which Numba would compile again.
+        nodes, starts, sets = (np.require(a, requirements="CW") for a in (self.nodes, self.starts, self.category_sets))
+        features = nodes["feature"]
+        used = np.unique(features[features != LEAF]).astype(np.int64)
+        steps, exits = np.empty(len(nodes) // 2, STEP), np.empty(len(nodes), EXIT)
+        plan_steps(nodes, starts, used, steps, exits)
+        return nodes, starts, sets, steps, exits, used, used[:0]
+
+    @cached_property
+    def _compiled_for_sparse(self) -> tuple[Any, ...]:
+        """Adds each feature's place in a tile. Unused ones, and all beyond the last entry, go to the spare columns."""
+        *arrays, used, _ = self._compiled
+        places = np.full(used.max(initial=0) + 2, 2 * TILE_ROWS * len(used))
+        places[used] = 2 * TILE_ROWS * np.arange(len(used))
+        return *arrays, used, places
+
+    def add_scores(self, X: Any, scores: Floats, n_jobs: int | None, trees: tuple[int, int] | None = None) -> None:
+        """Add the leaves of a range of trees (default: all) to `scores`, C-ordered, of shape (n_outputs, n_rows)."""
+        matrix, trees = as_matrix(X), trees or (0, len(self))
+        work = X.shape[0] * int(self.starts[trees[1]] - self.starts[trees[0]])
+        if work < _THREAD_WORK:
+            self.add_range(matrix, (0, X.shape[0]), trees, scores, 0)
+            return
+        n_threads = thread_count(n_jobs)
+        ranges = split_range(X.shape[0], max(work // _TASK_WORK, 2 * n_threads - 1) + 1, TILE_ROWS)
+        run_tasks(lambda rows: self.add_range(matrix, rows, trees, scores, 0), ranges, n_threads)
+
+    def add_range(self, matrix: Matrix, rows: tuple[int, int], trees: tuple[int, int], out: Floats, shift: int) -> None:
+        """Add a range of trees to ``out[:, row - shift]`` for a range of rows, on this thread."""
+        few = rows[1] - rows[0] < 8
+        arrays = self._compiled_for_sparse if matrix.row_starts.size and not few else self._compiled
+        tile = _NO_TILE if few else aligned_empty(2 * TILE_ROWS * (len(arrays[-2]) + 1), np.float64)
+        tile.fill(0)
+        add_tree_scores(matrix, rows, trees, arrays, tile, np.empty(TILE_ROWS, np.int64), out, shift)
+
+    def to_state(self) -> dict[str, NDArray[Any]]:
+        fields = {name: np.ascontiguousarray(self.nodes[name]) for name in _FIELDS}
+        return {**fields, "starts": self.starts, "category_sets": self.category_sets}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], n_features: int, n_outputs: int) -> Self:
+        """Rebuild a saved forest, refusing any that compiled code could not score safely."""
+        starts, sets = np.array(state["starts"], np.int64), np.array(state["category_sets"], np.uint8, order="C")
+        n_nodes = len(state["feature"])
+        if any(np.shape(state[name]) != (n_nodes,) for name in _FIELDS) or sets.shape[1:] != (CODES_PER_SET,):
+            raise ValueError("the arrays of the trees differ in shape")
+        if starts.ndim != 1 or len(starts) < 2 or starts[0] != 0 or starts[-1] != n_nodes:
+            raise ValueError("the trees do not cover their nodes")
+        if (starts[1:] <= starts[:-1]).any():
+            raise ValueError("a tree has no nodes")
+        nodes = np.empty(n_nodes, NODE)
+        for name in _FIELDS:
+            nodes[name] = state[name]
+        ranges = {"feature": (LEAF, n_features), "output": (0, n_outputs), "category_set": (NUMERIC, len(sets))}
+        for name, (low, stop) in ranges.items():
+            if nodes[name].min() < low or nodes[name].max() >= stop:
+                raise ValueError(f"a node's {name} is out of range")
+        if np.isnan(nodes["threshold"]).any() or not np.isfinite(nodes["value"]).all():
+            raise ValueError("a node's threshold or value is not a number")
+        forest = cls(nodes, starts, sets)
+        forest._check_links()
+        return forest
+
+    def _check_links(self) -> None:
+        splits = np.flatnonzero(self.nodes["feature"] != LEAF)
+        trees = self.tree_of_node[splits]
+        left = self.starts[trees] + self.nodes["left"][splits]
+        if (left <= splits).any() or (left + 1 >= self.starts[trees + 1]).any():
+            raise ValueError("a node's children lie outside its tree")
+        entrances = np.bincount(np.concatenate([self.starts[:-1], left, left + 1]), minlength=len(self.nodes))
+        if (entrances != 1).any():
+            raise ValueError("a node has no parent, or several")

@@ -1,0 +1,189 @@
+"""Compiled scoring of a forest.
+
+Following one row down a tree mispredicts a branch at every other node. Instead, a tile of rows is transposed, and
+every split of a tree is applied to all its rows with vector comparisons. Each row carries a label: the last node that
+it entered by going right, or the root. A split relabels the rows that bear its own label and go right, so after the
+last split the label names the leaf. That costs time for every split, so large trees and single rows are walked.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
+from widemargin.trees.intrinsics import put
+from widemargin.trees.matrix import Matrix, stored_value, value_at
+from widemargin.trees.nodes import CODES_PER_SET, LEAF, NUMERIC
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Records = NDArray[Any]
+Sets = NDArray[np.uint8]
+
+# A tile's labels fill eight registers, which hides the latency of relabelling.
+_LANES = VECTOR_BYTES // 8
+TILE_ROWS = 8 * _LANES
+_MOST_TILED_NODES = 64 * _LANES
+_FEWEST_TILED_ROWS = 6
+_LARGEST = float(np.finfo(np.float64).max)
+
+# One split, and one label's leaf. `column` counts in the tile, where the second copy of a column has NaN on the right.
+STEP = np.dtype([("threshold", "f8"), ("label", "i8"), ("right", "i8"), ("column", "i4"), ("node", "i4")])
+EXIT = np.dtype([("value", "f8"), ("output", "i8")])
+
+
+@compiled(_nrt=False)
+def plan_steps(nodes: Records, starts: Integers, used: Integers, steps: Records, exits: Records) -> None:
+    """Fill `steps`, one for each split, and `exits`, indexed like `nodes`. `used` lists the features, ascending."""
+    n_steps = 0
+    for tree in range(len(starts) - 1):
+        root = starts[tree]
+        # Until a node is reached, its exit holds its label.
+        exits[root].output = 0
+        for index in range(root, starts[tree + 1]):
+            node, label = nodes[index], exits[index].output
+            if node.feature == LEAF:
+                exits[root + label].value = node.value
+                exits[root + label].output = node.output
+                continue
+            exits[root + node.left].output = label
+            exits[root + node.left + 1].output = node.left + 1
+            step = steps[n_steps]
+            step.threshold = min(node.threshold, _LARGEST)
+            step.label, step.right = label, node.left + 1
+            step.column = 2 * _position(used, node.feature) + (not node.missing_left)
+            step.node = NUMERIC if node.category_set == NUMERIC else index
+            n_steps += 1
+
+
+@inlined
+def _position(ascending: Integers, value: int) -> int:
+    low, high = 0, len(ascending)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if ascending[middle] <= value:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _goes_right(node: Any, sets: Sets, value: float) -> bool:
+    if node.category_set != NUMERIC:
+        code = value - node.threshold
+        if 0 <= code < CODES_PER_SET:
+            return element(sets, node.category_set * CODES_PER_SET + np.int64(code)) == 0
+    elif value == value:
+        return value > node.threshold
+    return not node.missing_left
+
+
+@inlined
+def _place(tile: Floats, position: int, value: float) -> None:
+    known = value == value
+    value = min(value, _LARGEST)
+    put(tile, position, value if known else -np.inf)
+    put(tile, position + TILE_ROWS, value if known else np.inf)
+
+
+@inlined
+def _fill_dense(matrix: Matrix, first: int, count: int, used: Integers, tile: Floats) -> None:
+    for column in range(len(used)):
+        source, target = first * matrix.row_step + used[column] * matrix.column_step, 2 * column * TILE_ROWS
+        for row in range(count):
+            put(tile, target + row, stored_value(matrix, source + row * matrix.row_step))
+        for row in range(target, target + TILE_ROWS, _LANES):
+            values = load(tile, row)
+            bounded = where(values > _LARGEST, _LARGEST, values)
+            store(tile, row, where(values == values, bounded, -np.inf))
+            store(tile, row + TILE_ROWS, where(values == values, bounded, np.inf))
+
+
+@inlined
+def _fill_sparse(matrix: Matrix, first: int, count: int, places: Integers, tile: Floats, erase: bool) -> None:
+    for row in range(count):
+        for entry in range(matrix.row_starts[first + row], matrix.row_starts[first + row + 1]):
+            place = element(places, min(element(matrix.columns, entry), len(places) - 1))
+            _place(tile, place + row, 0.0 if erase else stored_value(matrix, entry))
+
+
+@inlined
+def _relabel(labels: Any, tile: Floats, position: int, step: Any, threshold: float) -> Any:
+    return where((labels == step.label) & (load(tile, position) > threshold), step.right, labels)
+
+
+@inlined
+def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: int, tile: Floats, out: Integers) -> None:
+    a = b = c = d = e = f = g = h = splat(0, out)
+    spare = len(tile) - 2 * TILE_ROWS
+    for index in range(first, stop):
+        step = steps[np.uint64(index)]
+        at, threshold = step.column * TILE_ROWS, step.threshold
+        if step.node != NUMERIC:
+            for row in range(TILE_ROWS):
+                put(tile, spare + row, _goes_right(nodes[step.node], sets, element(tile, at + row)))
+            at, threshold = spare, 0.5
+        a = _relabel(a, tile, at, step, threshold)
+        b = _relabel(b, tile, at + _LANES, step, threshold)
+        c = _relabel(c, tile, at + 2 * _LANES, step, threshold)
+        d = _relabel(d, tile, at + 3 * _LANES, step, threshold)
+        e = _relabel(e, tile, at + 4 * _LANES, step, threshold)
+        f = _relabel(f, tile, at + 5 * _LANES, step, threshold)
+        g = _relabel(g, tile, at + 6 * _LANES, step, threshold)
+        h = _relabel(h, tile, at + 7 * _LANES, step, threshold)
+    store(out, 0, a)
+    store(out, _LANES, b)
+    store(out, 2 * _LANES, c)
+    store(out, 3 * _LANES, d)
+    store(out, 4 * _LANES, e)
+    store(out, 5 * _LANES, f)
+    store(out, 6 * _LANES, g)
+    store(out, 7 * _LANES, h)
+
+
+@compiled(_nrt=False)
+def add_tree_scores(
+    matrix: Matrix,
+    rows: tuple[int, int],
+    trees: tuple[int, int],
+    forest: tuple[Records, Integers, Sets, Records, Records, Integers, Integers],
+    tile: Floats,
+    labels: Integers,
+    scores: Floats,
+    shift: int,
+) -> None:
+    """Add the leaves of a range of trees to ``scores[:, row - shift]`` for a range of rows.
+
+    `tile` is zeros, with two columns for each used feature and two spare; it may be empty for a few rows.
+    """
+    nodes, starts, sets, steps, exits, used, places = forest
+    width, sparse = scores.shape[1], matrix.row_starts.size > 0
+    for first in range(rows[0], rows[1], TILE_ROWS):
+        count = min(TILE_ROWS, rows[1] - first)
+        tiled = count >= _FEWEST_TILED_ROWS and tile.size > 0
+        if tiled and sparse:
+            _fill_sparse(matrix, first, count, places, tile, False)
+        elif tiled:
+            _fill_dense(matrix, first, count, used, tile)
+        for tree in range(trees[0], trees[1]):
+            root, stop = starts[tree], starts[tree + 1]
+            if tiled and stop - root <= _MOST_TILED_NODES:
+                # A tree of 2s + 1 nodes has s splits.
+                _label_rows(nodes, sets, steps, (root - tree) >> 1, (stop - tree - 1) >> 1, tile, labels)
+                for row in range(count):
+                    leaf = exits[np.uint64(root + element(labels, row))]
+                    position = leaf.output * width + first - shift + row
+                    put(scores, position, element(scores, position) + leaf.value)
+                continue
+            for row in range(first, first + count):
+                node = nodes[root]
+                while node.feature != LEAF:
+                    right = _goes_right(node, sets, value_at(matrix, row, node.feature))
+                    node = nodes[np.uint64(root + node.left + right)]
+                position = node.output * width + row - shift
+                put(scores, position, element(scores, position) + node.value)
+        if tiled and sparse:
+            _fill_sparse(matrix, first, count, places, tile, True)

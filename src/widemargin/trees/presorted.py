@@ -1,0 +1,68 @@
+"""A table as lists of rows in the order of each feature, for exact splits.
+
+A feature has three `segments` of entries: LOW, the rows below its common value, ascending; HIGH, those above it,
+descending; and MISSING. The rows that hold the common value are in none. A prefix of LOW or of HIGH is then one side
+of a split. An entry is twice its row, plus one if its value differs from that of the entry before.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.jit import compiled
+from widemargin._runtime.simd import element
+from widemargin.trees.columns import SortedColumns, map_sorted_columns
+from widemargin.trees.intrinsics import put
+from widemargin.trees.matrix import Matrix, as_matrix
+
+LOW, HIGH, MISSING = range(3)
+SEGMENTS = 3
+LOOK_AHEAD = 48
+
+
+class PresortedTable(NamedTuple):
+    """Only `features` that vary are listed. After their segments comes one of all rows, and then LOOK_AHEAD zeros."""
+
+    matrix: Matrix
+    rows: NDArray[np.int32]
+    features: NDArray[np.int64]
+    common: NDArray[np.float64]
+    starts: NDArray[np.int64]
+    entries: NDArray[np.uint32]
+
+
+def presort(X: Any, rows: NDArray[np.int32], n_threads: int) -> PresortedTable:
+    """Sort ``X[rows]``. Entries count rows by their position in `rows`."""
+
+    def arrange(block: SortedColumns) -> tuple[NDArray[Any], ...]:
+        lengths, entries = np.empty((len(block.common), SEGMENTS), np.int64), np.empty(len(block.rows), np.uint32)
+        _write_segments(block, lengths, entries)
+        return block.common, lengths, entries
+
+    common, lengths, entries = zip(*map_sorted_columns(arrange, X, rows, n_threads), strict=True)
+    all_lengths = np.concatenate(lengths)
+    features = np.flatnonzero(all_lengths.any(axis=1))
+    starts = np.cumsum(np.concatenate([[0], all_lengths[features].ravel(), [len(rows)]]))
+    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(LOOK_AHEAD, np.uint32)
+    return PresortedTable(
+        as_matrix(X), rows, features, np.concatenate(common)[features], starts, np.concatenate(entries + ending)
+    )
+
+
+@compiled(_nrt=False)
+def _write_segments(block: SortedColumns, lengths: NDArray[np.int64], entries: NDArray[np.uint32]) -> None:
+    for column in range(len(lengths)):
+        start, stop, common = block.starts[column], block.starts[column + 1], block.common[column]
+        first_high = first_missing = start
+        for index in range(start, stop):
+            first_high += element(block.values, index) < common
+            first_missing += not np.isnan(element(block.values, index))
+        previous = np.nan
+        for index in range(start, stop):
+            source = first_high + first_missing - 1 - index if first_high <= index < first_missing else index
+            value = element(block.values, source)
+            put(entries, index, 2 * np.int64(element(block.rows, source)) + (value != previous))
+            previous = value
+        lengths[column, LOW], lengths[column, HIGH] = first_high - start, first_missing - first_high
+        lengths[column, MISSING] = stop - first_missing
