@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 # A relative gap of `tol` itself would leave the weights a percent out, where scikit-learn's default does better.
-GAP_PER_TOL = 1e-2
+GAP_PER_TOL = 1e-3
 SMALLEST_GAP = 1e-13  # rounding hides anything below
 OVERFLOW = "The features, targets or C are so large that their products overflow. Scale them down."
 

@@ -113,7 +113,7 @@ class _Problem:
             reach = np.inf if last_behind is None else 2 * np.sqrt(np.mean((behind - last_behind) ** 2))
             in_play = (behind <= reach) | (shares > 1e-12)
             order = np.flatnonzero(in_play.sum(axis=1) > 1)
-            in_play, last_behind, next_check = in_play, behind, budget.spent + passes_per_check
+            last_behind, next_check = behind, budget.spent + passes_per_check
             passes_per_check = min(passes_per_check + 0.5, _PASSES_PER_CHECK)
             share_in_play, beta_sum = max(in_play[order].sum() / in_play.size, 0.02), self.beta.sum(axis=0)
             frozen_sum = beta_sum - self.beta[order].sum(axis=0)
@@ -145,7 +145,11 @@ class _Problem:
             _project_rows(points.reshape(-1), points.shape[1])
             return self.cost[:, None] * (self.is_own - points)
 
-        promised = np.inf
+        def slope(step: float) -> float:
+            work = np.vdot(beta_at(points + step * stiffness * moves) - self.beta, moves)
+            return float(step * curvature - promised - work)
+
+        promised, curvature, moves = np.inf, 0.0, points
         while True:
             self.beta = beta_at(shares := points.copy())
             if promised <= accuracy or self.budget.is_spent:
@@ -158,11 +162,8 @@ class _Problem:
             promised, curvature = (downhill * direction).sum(), (direction[:, :-1] ** 2).sum()
             moves = self.scores(direction, self.matrix)
 
-            def slope(step: float, promised: float = promised, curvature: float = curvature, moves: np.ndarray = moves):
-                work = np.vdot(beta_at(points + step * stiffness * moves) - self.beta, moves)
-                return step * curvature - promised - work
-
-            step = brentq(slope, 0, 1, rtol=0.05, disp=False) if slope(1.0) > 0.01 * promised > 0 else 1.0
+            overshoots = slope(1.0) > 0.01 * promised > 0
+            step = brentq(slope, 0, 1, rtol=0.05, disp=False) if overshoots else 1.0
             self.weights += step * direction
             points += step * stiffness * moves
 

@@ -4,18 +4,24 @@ The bias brings the constraint sum(beta) = 0, under which no coefficient can mov
 an ordinary feature, penalised about its value at the end of the last pass: the method of multipliers.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.jit import compiled, inlined, subroutine
 from widemargin._runtime.simd import prefetch
 from widemargin.svm.linear.budget import Budget, Solution
 from widemargin.svm.linear.design import Matrix
 from widemargin.svm.linear.loss import Loss, force, measure, row_gap, rows_in_play, slack
 from widemargin.svm.linear.rows import Rows, prefetch_row, row_add, row_dot
 
-BIAS_SHARE = 0.1  # the squared constant feature, as a share of the mean squared row
-_REACH = 3.0  # rows this many typical violations from a kink stay in play
-_CHECK_AFTER = 1e-3  # all rows are checked when the gap of those in play has fallen to this share
+BIAS_SHARE = 0.05  # the squared constant feature, as a share of the mean squared row
+_REACH = 1.2  # rows this many typical violations from a kink stay in play
+_CHECK_AFTER = 3e-3  # all rows are checked when the gap of those in play has fallen to this share
+_RESTLESS = 2.5  # typical moves
+_MOST_REPEATS = 50
+_LEAST_PASS = 0.01  # what a sweep counts for, however few its rows
+_OVERSTEP = 1.2  # over-relaxation, which saves up to a fifth of the sweeps
 _ROWS_AHEAD = 6
 
 
@@ -29,22 +35,23 @@ def shuffle(order: np.ndarray, seed: int) -> None:
         order[k], order[other] = order[other], order[k]
 
 
-@compiled
+class _Dual(NamedTuple):
+    beta: np.ndarray
+    weights: np.ndarray  # X' beta, and the bias
+    norms: np.ndarray  # of the rows, squared
+    bias_norm: float
+    moves: np.ndarray  # how far each row kept by the last sweep moved its score, in that order
+
+
+@subroutine
 def _sweep(
-    rows: Rows,
-    loss: Loss,
-    norms: np.ndarray,
-    bias_norm: float,
-    order: np.ndarray,
-    seed: int,
-    reach: float,
-    beta: np.ndarray,
-    weights: np.ndarray,
+    rows: Rows, loss: Loss, dual: _Dual, order: np.ndarray, seed: int, reach: float
 ) -> tuple[int, float, float, float]:
     """Optimise each row of `order` once, and keep at its front those still in play.
 
     Return their number, the gap as the rows were met, the typical move of a score, and the change of sum(beta).
     """
+    beta, weights, norms, bias_norm, moves = dual
     shuffle(order, seed)
     last, bias = len(order) - 1, weights[rows.width]
     n_kept = n_moved = 0
@@ -64,24 +71,55 @@ def _sweep(
         score = row_dot(rows, i, weights) + bias
         if slack(loss, i, score, beta[i]) > reach:
             continue
-        order[n_kept] = i
-        n_kept += 1
         gap += row_gap(loss, i, score, beta[i])[1]
-        norm = norms[i] + bias_norm
+        norm = (norms[i] + bias_norm) / _OVERSTEP
         without = score - norm * beta[i]
         give = 1 / (norm + 0.5 / loss.cost[i] if loss.squared else norm)
         most = np.inf if loss.squared else loss.cost[i]
         best = force(give * (loss.lower[i] - without), give * (loss.upper[i] - without), most)
         change = best - beta[i]
+        order[n_kept], moves[n_kept] = i, abs(change * norm)
+        n_kept += 1
         if change != 0:
             beta[i] = best
             row_add(rows, i, change, weights, 0)
             bias += bias_norm * change
             change_sum += change
-            squared_moves += (change / give) ** 2
+            squared_moves += (change * norm) ** 2
             n_moved += 1
     weights[rows.width] = bias
     return n_kept, gap, np.sqrt(squared_moves / max(n_moved, 1)), change_sum
+
+
+@compiled
+def _pass(
+    rows: Rows,
+    loss: Loss,
+    dual: _Dual,
+    order: np.ndarray,
+    restless: np.ndarray,
+    seed: int,
+    reach: float,
+    beta_sum: float,
+) -> tuple[int, int, float, float, float]:
+    """A sweep, then many over the few rows that moved most, then the update of the bias's multiplier.
+
+    Near-duplicate rows trade force in tiny steps, and would otherwise hold up the rest for hundreds of sweeps.
+    """
+    n_kept, gap, move, change = _sweep(rows, loss, dual, order, seed, reach)
+    n_restless, n_visited = 0, len(order)
+    for k in range(n_kept):
+        restless[n_restless] = order[k]
+        n_restless += dual.moves[k] > _RESTLESS * move
+    if n_restless > 1:
+        for _ in range(min(n_kept // n_restless, _MOST_REPEATS)):
+            n_visited += n_restless
+            _, _, own_move, own_change = _sweep(rows, loss, dual, restless[:n_restless], seed + n_visited, np.inf)
+            change += own_change
+            if own_move < move:
+                break
+    dual.weights[rows.width] += dual.bias_norm * (beta_sum + change)
+    return n_visited, n_kept, gap, move, beta_sum + change
 
 
 def solve_by_descent(matrix: Matrix, loss: Loss, budget: Budget, most_passes: float) -> Solution:
@@ -89,33 +127,30 @@ def solve_by_descent(matrix: Matrix, loss: Loss, budget: Budget, most_passes: fl
     n_rows, norms = matrix.n_rows, matrix.squared_norms()
     bias_norm = matrix.rows.constant * (BIAS_SHARE * float(norms.mean()) or 1.0)
     np.maximum(norms, 1e-100, out=norms)  # an empty row goes straight to its bound
-    weights, beta, order = np.zeros(matrix.width + 1), np.zeros(n_rows), np.arange(n_rows)
-    objective, gap = measure(loss, beta, beta)
+    dual = _Dual(np.zeros(n_rows), np.zeros(matrix.width + 1), norms, bias_norm, np.empty(n_rows))
+    order, restless = np.arange(n_rows), np.empty(n_rows, np.intp)
+    objective, gap = measure(loss, dual.beta, dual.beta)
     n_in_play, reach, beta_sum, seed = n_rows, np.inf, 0.0, budget.seed
+    bias_give = float(norms.max() + 1 / loss.cost.min())
+
+    def imbalance() -> float:
+        """What the gap misses while sum(beta) is not 0: that sum times the error it can leave in the bias."""
+        return matrix.rows.constant * abs(beta_sum) * min(loss.unit, abs(beta_sum) * bias_give)
 
     while True:
-        enough = max(_CHECK_AFTER * gap, budget.relative_gap * objective / 2)
+        enough = max(_CHECK_AFTER * gap, budget.relative_gap * objective)
         while gap > enough and budget.spent < most_passes and not budget.is_spent:
             seed += 1
-            budget.spent += max(n_in_play / n_rows, 0.01)
-            n_in_play, gap, move, change = _sweep(
-                matrix.rows, loss, norms, bias_norm, order[:n_in_play], seed, reach, beta, weights
+            n_visited, n_in_play, gap, move, beta_sum = _pass(
+                matrix.rows, loss, dual, order[:n_in_play], restless, seed, reach, beta_sum
             )
-            beta_sum += change
-            weights[-1] += bias_norm * beta_sum
-            reach = _REACH * move
-            gap += _imbalance(matrix, loss, beta_sum, move)
+            budget.spent += max(n_visited / n_rows, _LEAST_PASS)
+            gap, reach = gap + imbalance(), _REACH * move
 
-        scores = matrix.multiply(weights)
-        total_loss, gap = measure(loss, scores, beta)
-        objective = total_loss + weights[:-1] @ weights[:-1] / 2
-        gap += _imbalance(matrix, loss, beta_sum, reach)
+        scores = matrix.multiply(dual.weights)
+        total_loss, gap = measure(loss, scores, dual.beta)
+        objective, gap = total_loss + dual.weights[:-1] @ dual.weights[:-1] / 2, gap + imbalance()
         converged = bool(gap <= budget.relative_gap * objective)
         if converged or budget.spent >= most_passes or budget.is_spent or not np.isfinite(gap):
-            return Solution(weights, beta, converged)
-        n_in_play = rows_in_play(loss, scores, beta, reach, order)
-
-
-def _imbalance(matrix: Matrix, loss: Loss, beta_sum: float, move: float) -> float:
-    """What the gap misses while sum(beta) is not 0: that sum times the error of the bias, taken as one unit."""
-    return matrix.rows.constant * abs(beta_sum) * loss.unit
+            return Solution(dual.weights, dual.beta, converged)
+        n_in_play = rows_in_play(loss, scores, dual.beta, reach, order)

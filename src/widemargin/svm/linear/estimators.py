@@ -65,7 +65,7 @@ class LinearSVC(OneAgainstRest, _LinearModel):
     dual : "auto" or bool
         Coordinate descent on the dual, or Newton's method on the primal. Both reach the same minimum.
     tol : float
-        The objective ends within `tol / 100` of its minimum, relatively. With "l1", the largest subgradient left.
+        The objective ends within `tol / 1000` of its minimum, relatively. With "l1", the largest subgradient left.
     C : float
         The cost of the loss. Smaller values regularise more.
     multi_class : {"ovr", "crammer_singer"}

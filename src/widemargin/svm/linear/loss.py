@@ -79,16 +79,21 @@ def measure(loss: Loss, scores: np.ndarray, beta: np.ndarray) -> tuple[float, fl
 def slack(loss: Loss, i: int, score: float, beta: float) -> float:
     """How far `score` may move before `beta` stops being its force; not positive if `beta` is off its bounds."""
     below, above = loss.lower[i] - score, loss.upper[i] - score
-    most = np.inf if loss.squared else loss.cost[i]
+    most = loss.cost[i] * (np.inf if loss.squared else 1.0)
     inside = -below if -below < above else above
-    return inside if beta == 0 else below if beta >= most else -above if beta <= -most else -np.inf
+    outside = below if beta > 0 else -above
+    outside = outside if abs(beta) >= most else -np.inf
+    return inside if beta == 0 else outside
 
 
 @compiled
 def rows_in_play(loss: Loss, scores: np.ndarray, beta: np.ndarray, reach: float, out: np.ndarray) -> int:
     """List in `out` the rows whose force could change if their score moved by `reach`, and count them."""
+    for i in range(len(scores)):  # apart from the listing, so that it vectorises
+        out[i] = slack(loss, i, scores[i], beta[i]) < reach
     count = 0
     for i in range(len(scores)):
+        is_in_play = out[i]
         out[np.uint64(count)] = i
-        count += slack(loss, i, scores[i], beta[i]) < reach
+        count += is_in_play
     return count

@@ -17,15 +17,17 @@ from widemargin.svm.linear.springs import RowState, Springs, advance, line_searc
 _FIRST_STIFFNESS = 0.5  # times 1 / unit, as are the next two; every row starts curved, as in least squares
 _WARM_STIFFNESS = 4.0
 _MOST_STIFFNESS = 1e9
-_STIFFENING = 5.0
+_STIFFENING = 4.0
 _SETTLED_STIFFENING = 100.0
-_ROUND_ACCURACY = 1e-3  # a round ends when a step promises less than this share of the last gap
+_ROUND_ACCURACY = 3e-3  # a round ends when a step promises less than this share of the last gap
 _REACH = 1.0  # rows this many typical moves of the last round from a kink stay in play
-_FIRST_REACH = 0.5
+_NARROWING = 3.0
+_PROMISE_MARGIN = 10.0  # a step can promise less than is left, when rows are about to go slack
+_FIRST_REACH = 1.0
 _PILOT_SHARE = 6
 _PILOT_ROWS_PER_FEATURE = 4
 _LEAST_PILOT_ROWS = 1000
-_PILOT_TOL = 1.0
+_PILOT_TOL = 100.0
 _PILOT_STEPS = 30
 _FEWEST_ROWS_TO_SHRINK = 1000
 
@@ -43,7 +45,7 @@ def solve_by_newton(
         newton.hessian.follow(design, state, state, newton.pull, afresh=False)
     stiffness = (_WARM_STIFFNESS if is_warm else _FIRST_STIFFNESS) / loss.unit
     reach = _FIRST_REACH * loss.unit if is_warm else np.inf
-    objective, gap = newton.measure(design, loss, state)
+    (objective, gap), converged = newton.measure(design, loss, state), False
 
     while not budget.is_spent:
         target = budget.relative_gap * objective
@@ -55,14 +57,20 @@ def solve_by_newton(
         # Once the curved rows stay the same, a single step gains several digits, which is too cheap to leave.
         is_settled = promised == 0 and budget.spent - spent_before <= 1
         is_polishing = is_settled and SMALLEST_GAP * objective < gap < last_gap / 10
-        gap += promised / _ROUND_ACCURACY / 10
         floor = SMALLEST_GAP * loss.unit * (loss.unit if loss.squared else 1) * np.abs(state.beta).sum()
-        if gap <= budget.relative_gap * objective + floor and not is_polishing:
-            return Solution(weights, state.beta, True)
-        stiffness = min(stiffness * (_SETTLED_STIFFENING if is_settled else _STIFFENING), _MOST_STIFFNESS / loss.unit)
+        converged = bool(gap + _PROMISE_MARGIN * promised <= budget.relative_gap * objective + floor)
+        if converged and not is_polishing:
+            break
+        gap += promised
+        if gap > budget.relative_gap * objective or is_settled:
+            stiffness *= _SETTLED_STIFFENING if is_settled else _STIFFENING
+        if gap > last_gap:  # rows out of play were overrun, and stiff springs would recover slowly
+            stiffness = min(stiffness, _WARM_STIFFNESS * max(1, objective / gap) ** 0.5 / loss.unit)
+        stiffness = min(stiffness, _MOST_STIFFNESS / loss.unit)
         scores_before -= state.scores
-        reach = _REACH * np.sqrt(scores_before @ scores_before / design.n_rows)
-    return Solution(weights, state.beta, gap <= budget.relative_gap * objective)
+        least_reach = min(reach, loss.unit) / _NARROWING
+        reach = max(_REACH * np.sqrt(scores_before @ scores_before / design.n_rows), least_reach)
+    return Solution(weights, state.beta, converged)
 
 
 def _pilot_weights(design: Design, loss: Loss, budget: Budget, factored: bool) -> np.ndarray:

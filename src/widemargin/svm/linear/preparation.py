@@ -17,9 +17,8 @@ _WORTH_THREADS = 300_000  # entries
 _ALWAYS_FACTORED_WIDTH = 300
 _MOST_FACTORED_WIDTH = 4096
 _FACTORING_PER_ENTRY = 3000  # width³ up to this times the entries factors in the time of a few dozen passes
-# Where the squared mean of a column exceeds this many variances, it is centred. Newton's method only loses digits to
-# an offset, while first-order methods crawl.
-_OFFSET_FOR_FACTORING, _OFFSET_FOR_DESCENT = 1e4, 1.0
+_OFFSET_LOSES_DIGITS = 1e4  # a column's squared mean over its variance
+_OFFSET_SLOWS_DESCENT = 0.25  # the squared means of such columns over the variance of all
 
 
 class Prepared(NamedTuple):
@@ -58,9 +57,11 @@ def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -
     sample = matrix.take(np.arange(0, matrix.n_rows, stride))  # any shift is valid, so a rough one will do
     shares = np.full(sample.n_rows, 1 / sample.n_rows)
     means, squares = sample.combine(shares)[:-1], sample.gram_diagonal(shares)[:-1]
-    most_offset = _OFFSET_FOR_FACTORING if factored and not for_descent else _OFFSET_FOR_DESCENT
-    is_offset = means * means * (1 + 1 / most_offset) > squares
-    if not is_offset.any():
+    offsets = means * means
+    variances = squares - offsets
+    is_offset = offsets > variances
+    slows_descent = (for_descent or not factored) and offsets @ is_offset > _OFFSET_SLOWS_DESCENT * variances.sum()
+    if not (slows_descent or (offsets > _OFFSET_LOSES_DIGITS * variances).any()):
         return Prepared(X, matrix, None, factored)
     if sparse.issparse(X):
         means *= is_offset  # such a column is mostly stored already

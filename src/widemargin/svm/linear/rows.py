@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import VECTOR_BYTES, convert, element, fma, load, prefetch, splat, store, total
+from widemargin._runtime.simd import VECTOR_BYTES, convert, element, fma, lane, load, prefetch, splat, store, total
 
 LANES = VECTOR_BYTES // 8
 _ROWS_AHEAD = 4
-_PREFETCHED_ENTRIES = 128  # by then the processor has noticed the stream
-_ENTRIES_PER_LINE = 8
+_PREFETCHED_LINES = 6  # of the cache; by then the processor has noticed the stream
 
 
 class Rows(NamedTuple):
@@ -46,6 +45,11 @@ def _dense_add(values: np.ndarray, start: int, count: int, scale: float, out: np
 
 @inlined
 def _sparse_add(rows: Rows, at: int, stop: int, scale: float, out: np.ndarray, offset: int) -> None:
+    while at + 4 <= stop:
+        terms = convert(load(rows.values, at, 4), np.float64) * scale
+        for k in range(4):
+            out[np.uint64(offset + element(rows.columns, at + k))] += lane(terms, k)
+        at += 4
     while at < stop:
         out[np.uint64(offset + element(rows.columns, at))] += scale * element(rows.values, at)
         at += 1
@@ -87,15 +91,13 @@ def row_add(rows: Rows, i: int, scale: float, out: np.ndarray, offset: int) -> N
 
 @inlined
 def prefetch_row(rows: Rows, i: int) -> None:
-    """Start to fetch row `i`."""
-    at = element(rows.starts, i)
-    stop = min(element(rows.stops, i), at + _PREFETCHED_ENTRIES) + _ENTRIES_PER_LINE
-    while at < stop:
-        prefetch(rows.values, at)
-        prefetch(rows.values, at + _ENTRIES_PER_LINE)
-        if len(rows.columns):
-            prefetch(rows.columns, at)
-        at += 2 * _ENTRIES_PER_LINE
+    """Start to fetch row `i`. A count that followed its length would be mispredicted, and cost all the gain."""
+    start = element(rows.starts, i)
+    for line in range(_PREFETCHED_LINES):
+        prefetch(rows.values, start + 8 * line)
+    if len(rows.columns):
+        for line in range(_PREFETCHED_LINES // 2):
+            prefetch(rows.columns, start + 16 * line)
 
 
 @compiled

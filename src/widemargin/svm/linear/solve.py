@@ -74,7 +74,7 @@ def soft_margin_dual(X: Any, signs: np.ndarray, upper: np.ndarray, tol: float, n
     """
     with single_threaded_blas():
         loss = margin_loss(signs > 0, np.array(upper, float), squared=False)
-        beta = solve_l2(prepare(X, True, n_threads), loss, Budget(tol * 1e-3, _MOST_DUAL_ITERATIONS)).beta
+        beta = solve_l2(prepare(X, True, n_threads), loss, Budget(tol * 1e-2, _MOST_DUAL_ITERATIONS)).beta
     alpha = np.minimum(np.abs(beta), upper)
     # The heavier side gives up the excess: from its free rows if they suffice, so that bounds stay exact.
     excess = float(signs @ alpha)
