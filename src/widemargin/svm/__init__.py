@@ -3,6 +3,11 @@
 from widemargin._runtime.lazy import lazy_exports
 
 _MODULES = {
+    "SVC": "widemargin.svm.classifiers",
+    "NuSVC": "widemargin.svm.classifiers",
+    "SVR": "widemargin.svm.regressors",
+    "NuSVR": "widemargin.svm.regressors",
+    "OneClassSVM": "widemargin.svm.novelty",
     "LinearSVC": "widemargin.svm.linear.estimators",
     "LinearSVR": "widemargin.svm.linear.estimators",
 }

@@ -1,0 +1,293 @@
+"""What the five kernel estimators share: parameters, the steps of a fit, fitted attributes and saving."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from math import log
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin._runtime.progress import progress
+from widemargin._runtime.threads import thread_count
+from widemargin.svm.decision import DecisionFunctions, weights_by_pair
+from widemargin.svm.formulations import Task
+from widemargin.svm.gram import DenseGram
+from widemargin.svm.kernel import KINDS, Kernel
+from widemargin.svm.linear.inputs import checked_rows
+from widemargin.svm.outcome import Outcome
+from widemargin.svm.products import Array
+from widemargin.svm.resources import Resources
+from widemargin.svm.solver import Halt
+from widemargin.svm.training_set import TrainingSet, kernel_matrix
+
+C_CONSTRAINT = {"C": [Interval(Real, 0.0, None, closed="right")]}
+NU_CONSTRAINT = {"nu": [Interval(Real, 0.0, 1.0, closed="right")]}
+
+_WHY_HALTED = {
+    Halt.ITERATIONS: "Solver terminated early (max_iter={max_iter}), with an optimality gap of {gap:.3g}.",
+    Halt.ROUNDING: "Rounding error stopped the solver at an optimality gap of {gap:.3g}, above tol={tol}.",
+    Halt.NO_MARGIN: "The classes overlap too much to leave a margin at this nu, so the model is arbitrary. Raise nu.",
+}
+_FEW_WIDE_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
+
+
+class KernelMachine(BaseEstimator):
+    """One or more functions f(x) = sum of coefficient * K(support vector, x) + intercept."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernel": [StrOptions({*KINDS, "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, 2**31, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0.0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0.0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "n_jobs": [None, Integral],
+    }
+    # Names of the roles of a row that is short of the margin, on it and past it.
+    _ROLES: ClassVar[tuple[str, ...]] = ("inside", "on", "outside")
+    _SAVED: ClassVar[tuple[str, ...]] = (
+        *("support_", "support_vectors_", "dual_coef_", "intercept_", "n_support_", "n_iter_", "fit_status_"),
+        *("shape_fit_", "gamma_", "margin_width_", "primal_objective_", "dual_objective_", "_excess", "_coef"),
+    )
+
+    kernel: Any
+    degree: int
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool | int
+    max_iter: int
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    # Fitting
+
+    def _begin_fit(self, X: Any) -> tuple[Any, Resources]:
+        """Check the parameters and ``X``. A kernel function is applied here, since its input may be anything."""
+        self._validate_params()
+        if callable(self.kernel):
+            self._training_X, X = X, kernel_matrix(self.kernel, X, X)
+        elif self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        else:
+            X = checked_rows(self, X, reset=True)
+        return X, Resources(thread_count(self.n_jobs), int(self.cache_size * 2**20))
+
+    def _solve_each(
+        self, solve: Callable[[Task, int], Any], sizes: Sequence[int], data: TrainingSet, resources: Resources
+    ) -> list[Any]:
+        """Call ``solve(task, number)`` for problems of the given sizes, side by side where that is quicker."""
+        n_together = 1
+        if len(sizes) > 1:
+            # A problem's share of the cache must not depend on the threads, or the model would.
+            share = min(resources.cache_bytes // 2, 8 * (max(sizes) + 64) ** 2)
+            enough = len(sizes) >= 2 * resources.n_threads or max(sizes) <= _FEW_WIDE_ROWS
+            if enough and max(sizes) ** 2 * (data.gram.cost + 20) > 4e6:
+                n_together = min(resources.n_threads, len(sizes), resources.cache_bytes // max(share, 1) or 1)
+            resources = resources.with_cache(share)
+        own = resources.with_threads(resources.n_threads // n_together)
+        done, first_gaps = np.zeros(len(sizes)), np.zeros(len(sizes))
+
+        with progress(f"Fitting {type(self).__name__}", len(sizes), bool(self.verbose)) as report:
+
+            def run(number: int) -> Any:
+                def show(gap: float) -> None:  # The gap falls about geometrically.
+                    first = first_gaps[number] = max(first_gaps[number], gap, 2 * self.tol)
+                    done[number] = max(done[number], min(0.99, log(first / gap) / log(first / self.tol)))
+                    report(done.sum(), f"gap {gap:.2g}")
+
+                options = bool(self.shrinking), self.max_iter, show if self.verbose else None
+                result = solve(Task(data.gram, own, float(self.tol), *options), number)
+                done[number] = 1
+                if self.verbose:
+                    report(done.sum())
+                return result
+
+            return resources.map(run, range(len(sizes)), n_together)
+
+    def _keep_model(self, data: TrainingSet, outcomes: list[Outcome], support: Array, coefficients: Array) -> None:
+        """Set the attributes that every machine has. ``n_support_`` and ``intercept_`` must be set already."""
+        X, is_sparse = data.X, sparse.issparse(data.X)
+        self.support_, self.shape_fit_, self.gamma_ = support.astype(np.int32), X.shape, data.gamma
+        vectors = X[support].astype(np.float64, copy=False) if self.kernel in KINDS else np.empty((0, 0))
+        self.support_vectors_ = _align_api_if_sparse(vectors) if is_sparse else vectors
+        self.dual_coef_ = _align_api_if_sparse(sparse.csr_array(coefficients)) if is_sparse else coefficients
+        self._coef = None
+        if self.kernel == "linear":
+            weights = weights_by_pair(coefficients, self.n_support_).T.reshape(len(outcomes), -1)
+            if isinstance(data.gram, DenseGram):  # It was centred: w is more accurate so, and the intercept moves.
+                self._coef = weights @ (data.gram.X[support] - data.gram.centre)
+                self.intercept_ = self.intercept_ - self._coef @ data.gram.centre
+            else:
+                self._coef = (sparse.csr_array(weights) if is_sparse else weights) @ vectors
+            if is_sparse:
+                self._coef = _align_api_if_sparse(sparse.csr_array(self._coef))
+        self.primal_objective_ = one_or_each([outcome.primal for outcome in outcomes])
+        self.dual_objective_ = one_or_each([outcome.dual for outcome in outcomes])
+        self._build_functions()
+        halted = [outcome for outcome in outcomes if outcome.halt]
+        self.fit_status_ = int(bool(halted))
+        if halted:
+            worst = max(halted, key=lambda outcome: outcome.gap)
+            assert worst.halt
+            reason = _WHY_HALTED[worst.halt].format(gap=worst.gap, tol=self.tol, max_iter=self.max_iter)
+            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=4)
+
+    def _keep_single(self, data: TrainingSet, outcome: Outcome) -> None:
+        """Keep a machine of one function, whose support vectors stay in their given order."""
+        used = outcome.beta != 0
+        self.n_support_ = np.array([np.count_nonzero(used)], np.int32)
+        self.intercept_, self.n_iter_ = np.array([outcome.intercept]), outcome.n_iter
+        self._excess = np.full(data.X.shape[0], np.nan)
+        self._excess[outcome.rows] = outcome.excess
+        self._keep_model(data, [outcome], outcome.rows[used], outcome.beta[np.newaxis, used])
+
+    def _build_functions(self) -> None:
+        coefficients = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        weights = weights_by_pair(coefficients, self.n_support_)
+        if self.kernel in KINDS:
+            kernel = Kernel(KINDS[self.kernel], float(self.gamma_), float(self.coef0), int(self.degree))
+            self._functions = DecisionFunctions(kernel, self.support_vectors_, weights, self.intercept_)
+        else:
+            self._functions = DecisionFunctions(None, self.support_, weights, self.intercept_)
+
+    # Using
+
+    def _decide(self, X: Any, reduce: Callable[[Array], Array] = np.asarray) -> Array:
+        """``reduce`` of the decision values, which are (rows, functions)."""
+        self._require_fit()
+        if callable(self.kernel):
+            X = kernel_matrix(self.kernel, X, self._training_X)
+        elif self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        else:
+            X = checked_rows(self, X, reset=False)
+        if self._coef is None:
+            return self._functions(X, self.n_jobs, reduce)
+        products = X @ self._coef.T
+        return reduce((products.toarray() if sparse.issparse(products) else products) + self.intercept_)
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "_functions"):
+            check_is_fitted(self, "_functions")
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each feature in each function. Only a linear kernel has them."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        self._require_fit()
+        coef = self._coef.copy()
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    @property
+    def _gamma(self) -> float:
+        """The name under which scikit-learn's users read the value of ``gamma="scale"``."""
+        return self.gamma_
+
+    @property
+    def slack_(self) -> Array:
+        """How far each training row is on the wrong side of its margin, in units of the decision function."""
+        self._require_fit()
+        return np.maximum(self._excess, 0)
+
+    @property
+    def roles_(self) -> Array:
+        """Where each training row lies, as a word. "on" means within ``tol``; a row without weight is "ignored"."""
+        self._require_fit()
+        edges = [-self.tol, self.tol, max(1, self.tol)][: len(self._ROLES) - 1]
+        places = np.where(np.isnan(self._excess), len(self._ROLES), np.searchsorted(edges, self._excess))
+        return np.array([*self._ROLES, "ignored"])[places]
+
+    @property
+    def duality_gap_(self) -> Any:
+        """The primal objective less the dual: a bound on how far either is from the optimum."""
+        self._require_fit()
+        return self.primal_objective_ - self.dual_objective_
+
+    def describe(self) -> dict[str, object]:
+        """A few facts about the fitted model."""
+        self._require_fit()
+        used = {"linear": (), "rbf": ("gamma_",), "sigmoid": ("gamma_", "coef0"), "poly": ("gamma_", "coef0", "degree")}
+        names = [*used.get(self.kernel, ()), *(name for name in ("C", "nu", "epsilon_") if hasattr(self, name))]
+        return {
+            "model": type(self).__name__,
+            "kernel": self.kernel if isinstance(self.kernel, str) else "a function",
+            **{name.rstrip("_"): f"{getattr(self, name):.6g}" for name in names},
+            **({"classes": len(self.classes_)} if hasattr(self, "classes_") else {}),
+            "training rows": self.shape_fit_[0],
+            "features": self.shape_fit_[1],
+            "support vectors": len(self.support_),
+            "duality gap": f"{np.max(self.duality_gap_):.3g}",
+        }
+
+    # Saving
+
+    def _to_state(self) -> dict[str, Any]:
+        self._require_fit()
+        if callable(self.kernel):
+            raise ValueError('A model with a kernel function cannot be saved without code. Use kernel="precomputed".')
+        parameters = self.get_params()
+        if not isinstance(parameters.get("random_state", 0), Integral):
+            parameters["random_state"] = None
+        names = [name for name in (*self._SAVED, "feature_names_in_") if hasattr(self, name)]
+        return {"parameters": parameters, **{name.strip("_"): getattr(self, name) for name in names}}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**state["parameters"])
+        model._validate_params()
+        for name in cls._SAVED:
+            value = state[name.strip("_")]
+            setattr(model, name, _align_api_if_sparse(value) if sparse.issparse(value) else value)
+        model.n_features_in_ = int(model.shape_fit_[1])
+        if "feature_names_in" in state:
+            model.feature_names_in_ = np.asarray(state["feature_names_in"], object).reshape(model.n_features_in_)
+        for name, (shape, kinds) in model._expected_arrays().items():
+            array = getattr(model, name)
+            if getattr(array, "shape", None) != shape or array.dtype.kind not in kinds:
+                raise ValueError(f"{name} must be an array of shape {shape}")
+            if kinds == "f" and not (array.dtype == np.float64 and np.isfinite(array.sum())):
+                raise ValueError(f"{name} must hold finite float64 numbers")
+        counts, support = model.n_support_.tolist(), model.support_
+        if min(counts) < 0 or sum(counts) != len(support) or ((support < 0) | (support >= model.shape_fit_[0])).any():
+            raise ValueError("support_ and n_support_ do not fit the training set")
+        if not 0 <= model.gamma_ < np.inf or (model.kernel != "linear" and model._coef is not None):
+            raise ValueError("gamma_ or the feature weights do not fit the kernel")
+        model._build_functions()
+        return model
+
+    def _expected_arrays(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and the allowed kinds of element of each array that prediction reads."""
+        n_classes, n_vectors = len(getattr(self, "classes_", ())), len(self.support_)
+        n_functions = max(1, n_classes * (n_classes - 1) // 2)
+        return {
+            "support_": ((n_vectors,), "iu"),
+            "n_support_": ((max(1, n_classes),), "i"),
+            "dual_coef_": ((max(1, n_classes - 1), n_vectors), "f"),
+            "intercept_": ((n_functions,), "f"),
+            "support_vectors_": ((n_vectors, self.n_features_in_) if self.kernel in KINDS else (0, 0), "f"),
+            **({"_coef": ((n_functions, self.n_features_in_), "f")} if self.kernel == "linear" else {}),
+        }
+
+
+def one_or_each(values: Sequence[float]) -> Any:
+    """A number for a machine of one function, else an array with one for each pair of classes."""
+    return float(values[0]) if len(values) == 1 else np.array(values)

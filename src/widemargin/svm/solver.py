@@ -1,0 +1,215 @@
+"""The dual solver: decomposition into working sets, with shrinking, in the cheapest precision that is safe.
+
+A working set of the worst violators is solved on its own tile of the kernel matrix, by SMO and, if that crawls, by
+Newton steps. One pass then updates every gradient from the variables that changed. When most variables are far from
+violating, the rest are solved as a smaller problem in the same way, and the net change is applied.
+
+Large problems use float32 kernel values with a float64 gradient. Rows whose verdict could hang on rounding are then
+recomputed in float64, and the solver goes on, in float64 if need be, until the true gap is under the tolerance.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+from math import inf
+
+import numpy as np
+
+from widemargin.svm import newton
+from widemargin.svm.active_set import CACHE_COST, ActiveSet, choose_working_set, has_lazy_tiles, make_tile
+from widemargin.svm.dual import Dual, Slopes
+from widemargin.svm.gram import Gram
+from widemargin.svm.products import Array
+from widemargin.svm.resources import Resources
+from widemargin.svm.smo import STATE_LINES, Tile, smo
+
+import os
+
+P = lambda k, v: type(v)(os.environ.get(k, v))
+_WORKING_SET = P("Q", 1024)
+_NEW_WHEN_CACHING = P("NEW", 128)  # Each newcomer costs a whole row, so they are let in slowly.
+_WHOLE_WHEN_LAZY = P("WL", 2048)
+_REDUCTION = P("RED", 0.1)  # A working set is solved until its gap has fallen to this share.
+_CHILD = P("CH", 0.1)
+_REACH = P("RE", 0.1)
+_SH = P("SH", 0.5)
+_SMALLEST_FLOAT32 = 512
+_SMALLEST_INEXACT = 129  # Below this, full precision costs only microseconds more.
+_PATIENCE = 30  # Rounds without a better gap, once that is down to rounding error.
+
+
+class Halt(Enum):
+    """Why the solver stopped short of its target."""
+
+    ITERATIONS = "iterations"
+    ROUNDING = "rounding"
+    UNBOUNDED = "unbounded"
+    NO_MARGIN = "no margin"
+
+
+class Solver:
+    """Improves ``dual`` in place. ``linear`` is its term p. ``report`` is told the gap after each round."""
+
+    def __init__(
+        self,
+        gram: Gram,
+        dual: Dual,
+        linear: Array,
+        resources: Resources,
+        *,
+        shrinking: bool = True,
+        max_iter: int = -1,
+        report: Callable[[float], None] | None = None,
+    ) -> None:
+        self.exact_gram, self.dual, self.linear, self.resources = gram, dual, linear, resources
+        self.shrinking, self.report = shrinking, report
+        self.max_iter = max_iter if max_iter >= 0 else inf
+        self.n_iter = 0
+        self.halt: Halt | None = None
+        self.unbounded_above = inf  # A coefficient of this size counts as infinite.
+        self.magnitudes = gram.magnitudes[dual.rows]
+        self.gram = gram.single if self._suits_float32() else gram
+        self._newton_credit = 0.0
+
+    def _suits_float32(self) -> bool:
+        if len(self.dual) < _SMALLEST_FLOAT32 or not self.exact_gram.allows_float32:
+            return False
+        box = (self.dual.upper - self.dual.lower).max()
+        return bool(1e-3 < self.magnitudes.max() < 100 and 1e-9 < box < 1e7 and np.abs(self.linear).max() < 1e9)
+
+    def recompute_gradient(self, members: Array | slice = slice(None), gram: Gram | None = None) -> None:
+        """Compute g afresh from beta."""
+        dual = self.dual
+        support = np.flatnonzero(dual.beta)
+        sums = (gram or self.gram).weighted_sums(
+            dual.rows[members], dual.rows[support], dual.beta[support], self.resources
+        )
+        dual.gradient[members] = self.linear[members] - sums
+
+    def solve(self, tol: float) -> float:
+        """Bring the gap under ``tol``, or set ``halt``. Return the gap."""
+        if self.gram is not self.exact_gram:
+            gap = self._refine(tol, 0.8 * tol)
+            if gap < tol or self.halt is Halt.ITERATIONS:
+                return gap
+            self.gram = self.exact_gram
+            self.recompute_gradient()
+        return self._refine(tol, tol * (1e-7 if len(self.dual) < _SMALLEST_INEXACT else 0.99))
+
+    def _refine(self, tol: float, target: float) -> float:
+        """Descend, then replace the gradient by an accurate one wherever it matters; a few times if need be."""
+        for _ in range(4):
+            self.halt, self._tol = None, tol
+            self._descend(self.dual, target, 0)
+            slopes = self.dual.slopes()
+            if self.halt in (Halt.ITERATIONS, Halt.UNBOUNDED) or (self.halt and self.gram is not self.exact_gram):
+                break
+            errors = self.magnitudes * self._rounding_error(self.dual.beta * self.magnitudes)
+            if slopes.gap + 2 * errors.max() < tol:
+                break
+            doubtful = slopes.within(2 * errors + errors.max(where=slopes.within(errors), initial=0))
+            self.recompute_gradient(np.flatnonzero(doubtful), self.exact_gram)
+            slopes = self.dual.slopes()
+            errors[doubtful] = 0
+            if _widened_gap(slopes, errors) < tol:
+                break
+            target = min(target, tol / 2)
+        else:
+            self.halt = Halt.ROUNDING
+            return slopes.gap if self.gram is self.exact_gram else inf
+        if self.halt is Halt.ROUNDING and self.gram is not self.exact_gram:
+            return inf
+        if slopes.gap < tol and self.halt is not Halt.UNBOUNDED:
+            self.halt = None
+        return slopes.gap
+
+    def resolution(self) -> float:
+        """The smallest difference in g that float64 can be trusted to show."""
+        error = self._rounding_error(self.dual.beta * self.magnitudes) / float(np.finfo(self.gram.dtype).eps)
+        return float(np.finfo(np.float64).eps * error * np.median(self.magnitudes))
+
+    def _rounding_error(self, terms: Array) -> float:
+        """A generous estimate of the error in g, per unit of a row's magnitude. ``terms`` is beta times magnitudes.
+
+        Errors mostly add as independent ones do. The second part allows for repeated rows, whose errors are equal.
+        """
+        terms = np.abs(terms)
+        return float(np.finfo(self.gram.dtype).eps) * float(2 * np.sqrt((terms * terms).sum()) + terms.sum() / 16)
+
+    def _goes_on(self, dual: Dual, slopes: Slopes, target: float, history: list[float]) -> bool:
+        """Whether to take another round. ``history`` collects this problem's gaps."""
+        self.resources.check_cancelled()
+        if self.halt or slopes.gap < target:
+            return False
+        history.append(slopes.gap)
+        if self.report and dual is self.dual:
+            self.report(slopes.gap)
+        if self.n_iter >= self.max_iter:
+            self.halt = Halt.ITERATIONS
+        elif self.unbounded_above < inf and np.abs(dual.beta).max() > self.unbounded_above:
+            self.halt = Halt.UNBOUNDED
+        elif len(history) % 4 == 0:
+            magnitudes = self.gram.magnitudes[dual.rows]
+            error = magnitudes[slopes.within(0.0)].max() * self._rounding_error(dual.beta * magnitudes)
+            error += 1e-15 * max(abs(band.middle) + dual.epsilon for band in slopes.bands)
+            stuck = len(history) > _PATIENCE and min(history[-_PATIENCE:]) > 0.9 * min(history[:-_PATIENCE])
+            too_coarse = self.gram is not self.exact_gram and error > max(100 * self._tol, slopes.gap)
+            if too_coarse or (stuck and min(history) < 4 * error):
+                self.halt = Halt.ROUNDING
+        return not self.halt
+
+    def _descend(self, dual: Dual, target: float, depth: int) -> None:
+        """Bring the gap of a problem, as its running gradient shows it, under ``target``."""
+        lazy = has_lazy_tiles(self.gram)
+        if len(dual) <= (_WHOLE_WHEN_LAZY if lazy else 256 if self.gram.cost >= CACHE_COST else _WORKING_SET):
+            self._solve_tile(dual, make_tile(self.gram, dual.rows, self.resources), target, inf)
+            return
+        active = ActiveSet(self.gram, dual, depth, self.resources)
+        kept = np.empty(0, np.intp)
+        history: list[float] = []
+        while self._goes_on(dual, slopes := dual.slopes(), target, history):
+            may_shrink = self.shrinking and len(history) > 2 and not active.is_caching
+            in_play = slopes.within(_REACH * slopes.gap) if may_shrink else None
+            if in_play is not None and np.count_nonzero(in_play) < _SH * len(dual):
+                members = np.flatnonzero(in_play)
+                part = dual.subset(members)
+                active.release_cache()
+                self._descend(part, max(0.9 * target, _CHILD * slopes.gap), depth + 1)
+                kept = kept[:0]
+            else:
+                n_new = _NEW_WHEN_CACHING if active.is_caching else _WORKING_SET - len(kept)
+                members = choose_working_set(slopes, kept, n_new)
+                part = dual.subset(members)
+                self._solve_tile(part, active.tile(members), max(0.9 * target, _REDUCTION * slopes.gap), 4)
+                # Dropping free variables makes the solver zigzag. The newest are kept first.
+                free = members[part.free()]
+                was_kept = np.isin(free, kept, assume_unique=True, kind="table")
+                kept = np.concatenate([free[~was_kept], kept[np.isin(kept, free, kind="table")]])[: _WORKING_SET // 2]
+            if not active.move(members, part.beta):
+                self.halt = self.halt or Halt.ROUNDING
+
+    def _solve_tile(self, dual: Dual, tile: Tile, target: float, most_rounds: float) -> None:
+        dtype, length = self.gram.dtype, tile.matrix.shape[1]
+        state = self.resources.buffer("state", STATE_LINES * length, dtype).reshape(STATE_LINES, length)
+        arrays = self.gram.diagonal[dual.rows], dual.beta, dual.gradient, dual.lower, dual.upper
+        rounding = float(np.finfo(dtype).eps)
+        history: list[float] = []
+        while len(history) < most_rounds and self._goes_on(dual, slopes := dual.slopes(), target, history):
+            levels = slopes.bands[0].middle, slopes.bands[-1].middle
+            # The tile's own copy of g drifts by a few roundings of the gap, and is renewed each round.
+            goal = max(0.99 * target, 100 * rounding * slopes.gap)
+            limit = int(min(2000 + 8 * len(dual), self.max_iter - self.n_iter))
+            n_steps = smo(tile, state, *arrays, dual.epsilon, dual.split, levels, rounding, goal, limit)
+            self.n_iter += n_steps
+            self._newton_credit += n_steps * (60 + length * dtype.itemsize / 20)
+            if n_steps == 0:
+                self.halt = Halt.ROUNDING
+            elif n_steps == limit and self.n_iter < self.max_iter:
+                n_free = np.count_nonzero(dual.free())
+                if self._newton_credit > newton.factorisation_cost(n_free):
+                    self._newton_credit -= newton.take_newton_steps(dual, tile, self.resources)
+
+
+def _widened_gap(slopes: Slopes, errors: Array) -> float:
+    """The largest that the gap can be, if each slope is off by at most its error."""
+    up, down = slopes.up + errors, slopes.down - errors
+    return max(float(up[band.members].max() - down[band.members].min()) for band in slopes.bands)
