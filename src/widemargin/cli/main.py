@@ -15,7 +15,7 @@ from widemargin import __version__
 # A command lives in the module of its name, as the function `command`. A module may define SETTINGS, which are
 # further arguments of `typer.Typer.command`.
 COMMANDS = {
-    "Tables": ("fit", "predict"),
+    "Tables": ("fit", "predict", "export"),
     "Images": ("detect", "train-detector", "evaluate"),
     "Tools": ("inspect", "warm-up"),
     "In place of LIBSVM's programs": ("svm-train", "svm-predict", "svm-scale"),
