@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from widemargin.features.checks import integers, reals, require
 from widemargin.features.haar import OPENCV_MIN_CONTRAST, HaarPool
 from widemargin.features.lbp import LBPPool
-from widemargin.features.placement import Size, checked_window
+from widemargin.features.placement import Size
 
 MAX_NODES = 200_000
 MAX_TREE_NODES = 1023
-# Far above any trained value, and low enough that no float32 product overflows.
-_MAX_MAGNITUDE = 1e20
 _THRESHOLD_MARGIN = np.float32(1e-5)
 
 
@@ -49,6 +48,9 @@ class Cascade:
 
     A ``soft`` cascade (Bourdev and Brandt, 2005) carries its score on from stage to stage. Since OpenCV cannot run
     one, its scan also drops OpenCV's habits: it skips no window, and it smooths a picture before shrinking it.
+
+    ``step`` is the distance between windows, 1 or 2 pixels of the shrunk picture. None is OpenCV's rule: 2 until
+    the picture has shrunk to half, and then 1.
     """
 
     features: HaarPool | LBPPool
@@ -61,6 +63,7 @@ class Cascade:
     leaves: np.ndarray
     soft: bool = False
     min_contrast: float = OPENCV_MIN_CONTRAST
+    step: int | None = None
 
     def __post_init__(self) -> None:
         n_stages, n_trees, n_nodes = len(self.stage_ends), len(self.tree_ends), len(self.node_features)
@@ -68,19 +71,22 @@ class Cascade:
             raise ValueError(f"it has {n_nodes:,} nodes, and the limit is {MAX_NODES:,}")
         if not 1 <= self.min_contrast <= 127:
             raise ValueError(f"min_contrast must be from 1 to 127 grey levels, not {self.min_contrast}")
+        if self.step not in (None, 1, 2):
+            raise ValueError(f"step must be None, 1 or 2, not {self.step!r}")
         checked = {
-            "features": _checked_pool(self.features),
-            "stage_ends": _integers(self.stage_ends, (n_stages,), "stage ends"),
-            "stage_thresholds": _reals(self.stage_thresholds, (n_stages,), "stage thresholds", np.inf),
-            "tree_ends": _integers(self.tree_ends, (n_trees,), "tree ends"),
-            "node_features": _integers(self.node_features, (n_nodes,), "feature indices"),
-            "children": _integers(self.children, (n_nodes, 2), "tree links"),
-            "splits": _integers(self.splits, (n_nodes, 8), "LBP subsets", np.uint32)
+            "features": self.features.checked(),
+            "stage_ends": integers(self.stage_ends, (n_stages,), "stage ends"),
+            "stage_thresholds": reals(self.stage_thresholds, (n_stages,), "stage thresholds", np.inf),
+            "tree_ends": integers(self.tree_ends, (n_trees,), "tree ends"),
+            "node_features": integers(self.node_features, (n_nodes,), "feature indices"),
+            "children": integers(self.children, (n_nodes, 2), "tree links"),
+            "splits": integers(self.splits, (n_nodes, 8), "LBP subsets", np.uint32)
             if self.is_lbp
-            else _reals(self.splits, (n_nodes,), "node thresholds", np.inf),
-            "leaves": _reals(self.leaves, (n_nodes + n_trees,), "leaf values"),
+            else reals(self.splits, (n_nodes,), "node thresholds", np.inf),
+            "leaves": reals(self.leaves, (n_nodes + n_trees,), "leaf values"),
             "soft": bool(self.soft),
             "min_contrast": float(self.min_contrast),
+            "step": self.step and int(self.step),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -91,17 +97,17 @@ class Cascade:
             (self.stage_ends, len(self.tree_ends), "weak classifiers", "stage"),
             (self.tree_ends, len(self.node_features), "nodes", "tree"),
         ):
-            _require(np.diff(ends.astype(np.int64), prepend=0) > 0, f"{whole} {{}} has no {part}")
+            require(np.diff(ends.astype(np.int64), prepend=0) > 0, f"{whole} {{}} has no {part}")
             if (ends[-1] if len(ends) else 0) != total:
                 raise ValueError(f"its {whole}s do not add up to its {total} {part}")
         sizes = np.diff(self.tree_ends, prepend=0)
-        _require(sizes <= MAX_TREE_NODES, f"tree {{}} has more than {MAX_TREE_NODES} nodes")
+        require(sizes <= MAX_TREE_NODES, f"tree {{}} has more than {MAX_TREE_NODES} nodes")
         known = (self.node_features >= 0) & (self.node_features < len(self.features))
-        _require(known, f"node {{}} uses a feature that is not among the {len(self.features)} listed")
+        require(known, f"node {{}} uses a feature that is not among the {len(self.features)} listed")
         trees = self.node_trees
         size, own = sizes[trees, None], (np.arange(len(trees)) - (self.tree_ends - sizes)[trees])[:, None]
-        _require((self.children >= -size) & (self.children < size), "node {} links to a missing node or leaf")
-        _require((self.children <= 0) | (self.children > own), "node {} links backwards, as in a cycle")
+        require((self.children >= -size) & (self.children < size), "node {} links to a missing node or leaf")
+        require((self.children <= 0) | (self.children > own), "node {} links backwards, as in a cycle")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that the arrays come back read-only.
@@ -146,6 +152,7 @@ class Cascade:
         *,
         soft: bool = False,
         min_contrast: float = OPENCV_MIN_CONTRAST,
+        step: int | None = None,
     ) -> "Cascade":
         """Join stages whose trees index ``pool``. Only the features in use are kept, in the pool's order."""
         trees = [tree for stage in stages for tree in stage.trees]
@@ -166,6 +173,7 @@ class Cascade:
             joined([tree.leaves for tree in trees], np.float32),
             soft,
             min_contrast,
+            step,
         )
 
     def stages(self) -> list[Stage]:
@@ -188,52 +196,3 @@ class Cascade:
         pool = state["features"]
         arguments: dict[str, Any] = state | {"features": LBPPool(**pool) if "cells" in pool else HaarPool(**pool)}
         return cls(**arguments)
-
-
-def _require(holds: np.ndarray, message: str) -> None:
-    """Raise ``message``, completed by the first index along axis 0 where ``holds`` fails."""
-    if not holds.all():
-        raise ValueError(message.format(np.argwhere(~holds)[0, 0]))
-
-
-def _shaped(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
-    array = np.asarray(values)
-    if array.shape != shape or array.dtype.kind not in "buif":
-        raise ValueError(f"its {name} should be numbers of shape {shape}, not {array.dtype} of shape {array.shape}")
-    return array
-
-
-def _frozen(array: np.ndarray, dtype: type) -> np.ndarray:
-    copy: np.ndarray = array.astype(dtype, order="C")
-    copy.flags.writeable = False
-    return copy
-
-
-def _integers(values: ArrayLike, shape: tuple[int, ...], name: str, dtype: type = np.int32) -> np.ndarray:
-    array = _shaped(values, shape, name).astype(np.float64)
-    fits = (array >= -(2**31)) & (array <= np.iinfo(dtype).max) & (array == np.floor(array))
-    _require(fits, f"entry {{}} of its {name} is not a 32-bit integer")
-    return _frozen(array.astype(np.int64), dtype)
-
-
-def _reals(values: ArrayLike, shape: tuple[int, ...], name: str, limit: float = _MAX_MAGNITUDE) -> np.ndarray:
-    array = _shaped(values, shape, name).astype(np.float64)
-    _require(np.abs(array) <= limit, f"entry {{}} of its {name} is not a usable number")
-    with np.errstate(over="ignore"):
-        return _frozen(array, np.float32)
-
-
-def _checked_pool(pool: HaarPool | LBPPool) -> HaarPool | LBPPool:
-    window, count = checked_window(pool.window), len(pool)
-    if isinstance(pool, LBPPool):
-        boxes = _integers(pool.cells, (count, 4), "rectangles")
-        pool = LBPPool(window, boxes)
-    else:
-        boxes = _integers(pool.rects, (count, 3, 4), "rectangles")
-        tilted = _frozen(_shaped(pool.tilted, (count,), "tilt flags"), np.bool_)
-        pool = HaarPool(window, boxes, _reals(pool.weights, (count, 3), "rectangle weights"), tilted)
-    outside = f"feature {{}} has a rectangle outside the {window[0]}x{window[1]} window"
-    _require((boxes >= 0) & (boxes <= max(window)), outside)
-    x, y = pool.corners()
-    _require((x >= 0) & (x <= window[0]) & (y <= window[1]), outside)
-    return pool

@@ -3,6 +3,7 @@
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.memory import read_only
 from widemargin._runtime.simd import element
 
 _RED, _GREEN, _BLUE = 9798, 19235, 3735
@@ -14,8 +15,7 @@ def to_grey(colour: np.ndarray, blue_first: bool = False) -> np.ndarray:
         raise ValueError(f"Expected 3 or 4 uint8 channels, not shape {colour.shape} and type {colour.dtype}.")
     if colour.strides[2] < 0 and colour.shape[2] == 3:  # Undoing `image[..., ::-1]` saves a slow copy.
         colour, blue_first = colour[..., ::-1], not blue_first
-    pixels = np.ascontiguousarray(colour).view(np.ndarray)
-    pixels.flags.writeable = False
+    pixels = read_only(np.ascontiguousarray(colour))
     grey = np.empty(colour.shape[:2], np.uint8)
     _fill_grey(pixels, *((_BLUE, _RED) if blue_first else (_RED, _BLUE)), grey.reshape(-1))
     return grey

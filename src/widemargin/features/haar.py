@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.features.placement import Shape, Size, count_placements, placements
+from widemargin.features import checks
+from widemargin.features.placement import Shape, Size, checked_window, count_placements, placements
 
 MODES = ("basic", "core", "all")
 # OpenCV ignores a window unless its standard deviation exceeds this.
@@ -39,7 +40,7 @@ class _Prototype(NamedTuple):
     weight: int
 
 
-PROTOTYPES = (
+_PROTOTYPES = (
     _Prototype("edge-x", "basic", Shape(2, 1), ((1, 0, 1, 1),), 2),
     _Prototype("edge-y", "basic", Shape(1, 2), ((0, 1, 1, 1),), 2),
     _Prototype("line-x", "basic", Shape(3, 1), ((1, 0, 1, 1),), 2),
@@ -77,6 +78,14 @@ class HaarPool:
         """The features at an array of indices or a slice."""
         return HaarPool(self.window, self.rects[indices], self.weights[indices], self.tilted[indices])
 
+    def checked(self) -> "HaarPool":
+        """A read-only copy in the right types. Raises ValueError unless every rectangle is within the window."""
+        rects = checks.integers(self.rects, (len(self), 3, 4), "rectangles")
+        weights = checks.reals(self.weights, (len(self), 3), "rectangle weights")
+        pool = HaarPool(checked_window(self.window), rects, weights, checks.flags(self.tilted, (len(self),), "tilts"))
+        checks.require_inside(pool.window, rects, *pool.corners())
+        return pool
+
     def rectangles(self, index: int) -> list[Rectangle]:
         """The rectangles of one feature."""
         pairs = zip(self.rects[index].tolist(), self.weights[index].tolist(), strict=True)
@@ -99,7 +108,7 @@ class HaarPool:
 def _prototypes(mode: str) -> list[_Prototype]:
     if not isinstance(mode, str) or mode.lower() not in MODES:
         raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}.")
-    return [prototype for prototype in PROTOTYPES if MODES.index(prototype.mode) <= MODES.index(mode.lower())]
+    return [prototype for prototype in _PROTOTYPES if MODES.index(prototype.mode) <= MODES.index(mode.lower())]
 
 
 def haar_pool_size(window: Size, mode: str = "basic") -> int:

@@ -96,7 +96,7 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
 
 @intrinsic
 def load_runs(_: Any, array: Any, starts: Any, offset: Any, like: Any) -> Any:
-    """A vector like ``like``, made of equal runs of ``array``: one at each of a tuple of ``starts``, plus ``offset``."""
+    """A vector like ``like``, made of equal runs of ``array``: one at each of ``starts``, plus ``offset``."""
     run = Vector(like.dtype, like.lanes // len(starts))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.features import checks
 from widemargin.features.haar import Rectangle
-from widemargin.features.placement import Shape, Size, count_placements, placements
+from widemargin.features.placement import Shape, Size, checked_window, count_placements, placements
 
 _GRID = [Shape(3, 3)]
 _BITS = (128, 64, 32, 1, 0, 16, 2, 4, 8)
@@ -32,6 +33,12 @@ class LBPPool:
     def take(self, indices: Any) -> "LBPPool":
         """The features at an array of indices or a slice."""
         return LBPPool(self.window, self.cells[indices])
+
+    def checked(self) -> "LBPPool":
+        """A read-only copy in the right types. Raises ValueError unless every grid is within the window."""
+        pool = LBPPool(checked_window(self.window), checks.integers(self.cells, (len(self), 4), "rectangles"))
+        checks.require_inside(pool.window, pool.cells, *pool.corners())
+        return pool
 
     def rectangles(self, index: int) -> list[Rectangle]:
         """The nine cells of one feature, row by row. A cell's weight is the bit that it sets."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.memory import read_only
 from widemargin._runtime.simd import VECTOR_BYTES, convert, element, load, store
 from widemargin.features.intrinsics import SHUFFLE_REACH, gather_pairs, shuffle_pairs
 
@@ -20,9 +21,7 @@ def compiled_view(grey: np.ndarray) -> np.ndarray:
     """A grey picture in the one form that compiled code takes, so that it is compiled once."""
     if grey.ndim != 2 or grey.dtype != np.uint8 or grey.size == 0:
         raise ValueError(f"Expected a grey uint8 picture, not an array of shape {grey.shape} and type {grey.dtype}.")
-    view = np.ascontiguousarray(grey).view(np.ndarray)
-    view.flags.writeable = False
-    return view
+    return read_only(np.ascontiguousarray(grey))
 
 
 def resize(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from widemargin._runtime.files import atomic_write
 from widemargin.features.grey import to_grey
 
 MAX_PIXELS = 150_000_000
@@ -130,3 +131,13 @@ def _as_shown(image: Image.Image) -> Image.Image:
         shown = image.convert(mode + "A" * image.has_transparency_data)
     shown.info = {"icc_profile": profile} if profile else {}
     return shown if turn is None else shown.transpose(turn)
+
+
+def save_image(image: Image.Image, path: Path) -> None:
+    """Write a picture from ``open_image`` in the format of its suffix, with nothing but its colour profile."""
+    kind = next(name for name, suffixes in _FORMATS.items() if path.suffix.lower() in suffixes.split())
+    if kind in ("JPEG", "PPM", "BMP") and image.mode.endswith("A"):
+        image = image.convert(image.mode[:-1])
+    options = {"quality": 92} if kind in ("JPEG", "WEBP", "AVIF") else {}
+    with atomic_write(path) as file:
+        image.save(file, kind, icc_profile=image.info.get("icc_profile"), **options)

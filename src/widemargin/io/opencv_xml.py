@@ -146,6 +146,8 @@ def write_cascade(
         raise ValueError("OpenCV cannot run a soft cascade, whose score carries on from stage to stage.")
     if cascade.min_contrast != OPENCV_MIN_CONTRAST and not cascade.is_lbp:
         raise ValueError(f"OpenCV's least contrast is fixed at 10, and this cascade's is {cascade.min_contrast:g}.")
+    if cascade.step is not None:
+        raise ValueError("OpenCV chooses the step between windows itself, and this cascade sets its own.")
     if not len(cascade.stage_ends):
         raise ValueError("OpenCV cannot load a cascade that has no stages.")
     if old_format and cascade.is_lbp:

@@ -25,7 +25,7 @@ def repack(blocks: np.ndarray, count: int, lanes: int) -> int:
         distance = min(position - start, lanes)
         shifted = mask << distance
         held |= shifted & full
-        rest = shifted >> lanes
+        rest = (shifted >> lanes) & full
         blocks[np.uint64(2 * n_packed)], blocks[np.uint64(2 * n_packed + 1)] = start, held
         opens = rest != 0
         n_packed += opens & (held != 0)

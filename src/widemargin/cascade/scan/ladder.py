@@ -27,9 +27,9 @@ class Ladder(NamedTuple):
 def checked_size(size: Any, name: str) -> Size:
     """A limit on the size of objects as (width, height). One number stands for both, and None for (0, 0)."""
     sides = (0, 0) if size is None else (size, size) if isinstance(size, Real) else size
-    if isinstance(sides, Sequence | np.ndarray) and len(sides) == 2:
-        if all(isinstance(side, Real) and 0 <= float(side) < 2**31 for side in sides):
-            return int(sides[0]), int(sides[1])
+    is_pair = isinstance(sides, Sequence | np.ndarray) and len(sides) == 2
+    if is_pair and all(isinstance(side, Real) and 0 <= float(side) < 2**31 for side in sides):
+        return int(sides[0]), int(sides[1])
     raise ValueError(f"{name} must be a number of pixels or a (width, height) pair, not {size!r}.")
 
 
@@ -41,7 +41,13 @@ def checked_factor(scale_factor: Any) -> float:
 
 
 def build_ladder(
-    picture: Size, window: Size, scale_factor: float, min_size: Size, max_size: Size, like_opencv: bool
+    picture: Size,
+    window: Size,
+    scale_factor: float,
+    min_size: Size,
+    max_size: Size,
+    like_opencv: bool,
+    step: int | None,
 ) -> Ladder:
     """The levels for a picture. A zero in ``max_size`` means no limit.
 
@@ -68,7 +74,7 @@ def build_ladder(
             f"scale_factor={scale_factor} makes {n_pixels:,} pixels to scan, and the limit is "
             f"{MAX_PYRAMID_PIXELS:,}. Raise it or min_size."
         )
-    steps = np.where(scales < 2, 2, 1)
+    steps = np.where(scales < 2, step or 2, step or 1)
     across, down = np.maximum(sizes - window + 1, 0).T
     rows = -(-down // steps)
     if like_opencv and len(rows):

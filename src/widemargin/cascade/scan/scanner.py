@@ -97,7 +97,7 @@ class Scanner:
         cascade, grey = self.cascade, compiled_view(grey)
         like_opencv = not (exhaustive or cascade.soft)
         limits = checked_size(min_size, "min_size"), checked_size(max_size, "max_size")
-        settings = grey.shape[::-1], cascade.window, checked_factor(scale_factor), *limits, like_opencv
+        settings = grey.shape[::-1], cascade.window, checked_factor(scale_factor), *limits, like_opencv, cascade.step
         ladder, jobs, n_windows = _schedule(settings, self._layout.down, cascade.soft)
         octaves = [grey]
         for _ in range(jobs[-1].octave if jobs else 0):
@@ -198,7 +198,7 @@ def _octaves_of(ladder: Ladder, soft: bool) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _schedule(
-    settings: tuple[Size, Size, float, Size, Size, bool], tile_height: int, soft: bool
+    settings: tuple[Size, Size, float, Size, Size, bool, int | None], tile_height: int, soft: bool
 ) -> tuple[Ladder, list[_Job], int]:
     """The ladder, its levels cut into bands of equal height, and the number of windows."""
     ladder, window = build_ladder(*settings), settings[1]

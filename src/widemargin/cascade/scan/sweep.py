@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin._runtime.atomics import fetch_add
 from widemargin._runtime.jit import compiled, inlined, subroutine
+from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.simd import convert, element, lowest_bit, store
 from widemargin.cascade.scan.blocks import halve, repack, skipped_windows
 from widemargin.cascade.scan.exact import Program, inverse_norms, run_stages
@@ -56,11 +57,7 @@ def new_workspace(layout: Layout, n_slots: int) -> Workspace:
         (2 * n_blocks * LANES, np.float64),
         (n_slots * GROUP_LANES, np.int16),
     ]
-    tables = []
-    for length, dtype in shapes:
-        memory = np.empty(length + 64, dtype)
-        tables.append(memory[-memory.ctypes.data % 64 // memory.itemsize :][:length])
-    return Workspace(*tables)
+    return Workspace(*(aligned_empty(length, dtype) for length, dtype in shapes))
 
 
 @subroutine
@@ -86,7 +83,7 @@ def _list_windows(layout: Layout, plan: Plan, work: Workspace, columns: int, row
 
 @inlined
 def _skip_like_opencv(blocks: np.ndarray, examined: np.ndarray, count: int, rows: int, carries: np.ndarray) -> None:
-    """After the first stage, drop the windows that OpenCV steps over. ``carries`` takes each row on to the next tile."""
+    """After the first stage, drop the windows that OpenCV steps over. ``carries`` links a row's tiles."""
     per_row = count // rows
     for row in range(rows):
         carry = carries[row]
