@@ -14,9 +14,20 @@ class Family(NamedTuple):
     standardise: bool  # Whether features, and a regression's target, must be on one scale.
     expand: bool  # Whether categories must become indicators.
     grid: Mapping[str, Sequence[Any]]  # What `--tune` tries. Kernel SVMs have a search of their own.
+    tree_limits: Sequence[str] = ()  # Parameters of the estimator's own `estimator`, offered as if they were its own.
 
-    def estimator_class(self, task: str) -> Any:
-        return getattr(import_module(self.package), self.classifier if task == "classification" else self.regressor)
+    def parameters(self, task: str) -> list[str]:
+        return [*self.build(task, {}).get_params(deep=False), *self.tree_limits]
+
+    def build(self, task: str, settings: Mapping[str, Any]) -> Any:
+        is_classifier = task == "classification"
+        own = {name: value for name, value in settings.items() if name not in self.tree_limits}
+        if len(own) < len(settings):
+            from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+            tree = DecisionTreeClassifier(max_depth=1) if is_classifier else DecisionTreeRegressor(max_depth=3)
+            own["estimator"] = tree.set_params(**{name: settings[name] for name in settings.keys() - own.keys()})
+        return getattr(import_module(self.package), self.classifier if is_classifier else self.regressor)(**own)
 
 
 FAMILIES = {
@@ -36,6 +47,7 @@ FAMILIES = {
         standardise=False,
         expand=True,
         grid={"n_estimators": (50, 200), "max_depth": (1, 3, 6), "learning_rate": (0.3, 1.0)},
+        tree_limits=("max_depth", "min_samples_leaf"),
     ),
     "gbdt": Family(
         "widemargin.boosting",
@@ -66,7 +78,7 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
 
 def share_settings(settings: Mapping[str, Any], families: Sequence[str], task: str) -> dict[str, dict[str, Any]]:
     """Each family's part of `settings`, whose names may be in any case. A name that no family takes is an error."""
-    known = {family: FAMILIES[family].estimator_class(task)().get_params(deep=False) for family in families}
+    known = {family: FAMILIES[family].parameters(task) for family in families}
     spellings = {name.lower(): name for parameters in known.values() for name in parameters}
     for name in settings:
         if name.lower() not in spellings:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.tables.families import FAMILIES
+from widemargin.tables.families import FAMILIES, Family
 from widemargin.tables.preprocessing import Preprocessor
 
 
@@ -36,19 +36,19 @@ class Predictor:
     target_scale: float = 1.0
 
     @classmethod
-    def fit(cls, problem: Problem, family_name: str, settings: Mapping[str, Any], estimator: Any = None) -> Predictor:
-        """`estimator` takes the place of the family's own, and is prepared for in the same way."""
-        family = FAMILIES[family_name]
-        if estimator is None:
-            estimator = family.estimator_class(problem.task)()
-        is_category = problem.n_categories > 0
+    def fit(cls, problem: Problem, family_name: str, settings: Mapping[str, Any]) -> Predictor:
+        family, is_category = FAMILIES[family_name], problem.n_categories > 0
         offered = {
             "random_state": problem.seed,
             "n_jobs": problem.n_jobs,
             "categorical_features": is_category.tolist() if is_category.any() else None,
         }
-        taken = estimator.get_params(deep=False)
-        estimator.set_params(**{**{name: offered[name] for name in offered if name in taken}, **settings})
+        taken = {name: offered[name] for name in family.parameters(problem.task) if name in offered}
+        return cls.fit_estimator(problem, family, family.build(problem.task, {**taken, **settings}))
+
+    @classmethod
+    def fit_estimator(cls, problem: Problem, family: Family, estimator: Any) -> Predictor:
+        """Fit `estimator` on the rows, prepared as `family` needs them."""
         preprocessor = Preprocessor.learn(
             problem.raw, problem.n_categories, standardise=family.standardise, expand=family.expand
         )
