@@ -113,7 +113,7 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, of shape (n_samples, n_features). NaN marks a missing value."""
         self._validate_params()
-        for name in ("forest_", "estimators_", "_ranked"):
+        for name in ("forest_", "estimators_"):
             vars(self).pop(name, None)
         self.estimator_ = self._default_estimator() if self.estimator is None else self.estimator
         own_trees = self._grows_own_trees()
@@ -151,10 +151,6 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         forests = [Forest.from_trees([self.forest_.tree(index)]) for index in range(len(self.forest_))]
         classes = getattr(self, "classes_", None)
         return [WeakTree(forest, self._answers(forest.nodes), self.n_features_in_, classes) for forest in forests]
-
-    def __getstate__(self) -> dict[str, Any]:
-        derived = ("estimators_", "_ranked") if getattr(self, "forest_", None) is not None else ()
-        return {name: value for name, value in super().__getstate__().items() if name not in derived}
 
     def __len__(self) -> int:
         self._check_fitted()

@@ -1,7 +1,6 @@
 """AdaBoost.R2: regressors fitted to resampled rows, and combined by a weighted median."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from widemargin.boosting.base import Floats
 from widemargin.boosting.reweighting import MEDIAN_ROWS, count_draws, median_ranks, r2_update
 from widemargin.trees.exact_grower import ExactGrower
 from widemargin.trees.exact_state import NUMBERS
-from widemargin.trees.forest import Forest
 from widemargin.trees.matrix import as_matrix
 from widemargin.trees.prediction import TILE_ROWS
 from widemargin.trees.presorted import presort
@@ -121,12 +119,6 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
 
         return fit_one
 
-    @cached_property
-    def _ranked(self) -> tuple[Floats, Forest]:
-        """The distinct node values, and a forest whose tree t writes the rank of its value to output t."""
-        values, ranks = np.unique(self.forest_.nodes["value"], return_inverse=True)
-        return values, self.forest_.with_leaves(ranks, self.forest_.tree_of_node)
-
     def _median(self, X: Any, n_rounds: int, given: Floats | None) -> Floats:
         """The weighted median of the first rounds. `given` holds the predictions of estimators that are not ours."""
         coefficients, medians = np.array(self.estimator_weights_[:n_rounds]), np.empty(X.shape[0])
@@ -138,7 +130,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
             ranks, found = aligned_empty(n_rounds * width, np.float64).reshape(n_rounds, width), np.empty(width)
             ranks.fill(0)
             if given is None:
-                values, forest = self._ranked
+                values, forest = self.forest_.ranked
                 forest.add_range(matrix, rows, (0, n_rounds), ranks, rows[0])
             else:
                 values, ranks[:, :count] = np.unique(given[:n_rounds, slice(*rows)], return_inverse=True)

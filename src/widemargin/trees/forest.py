@@ -73,6 +73,12 @@ class Forest:
         nodes["value"], nodes["output"] = values, outputs
         return type(self)(nodes, self.starts, self.category_sets)
 
+    @cached_property
+    def ranked(self) -> tuple[Floats, Self]:
+        """The distinct values of the nodes, and a forest whose tree t gives output t the rank of its leaf's value."""
+        values, ranks = np.unique(self.nodes["value"], return_inverse=True)
+        return values, self.with_leaves(ranks, self.tree_of_node)
+
     def feature_sums(self, amounts: Floats, n_features: int) -> Floats:
         """Add up an amount for each node by the feature that it splits on."""
         splits = self.nodes["feature"] != LEAF
