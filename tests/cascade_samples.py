@@ -12,7 +12,25 @@ from widemargin.features.lbp import lbp_pool
 from widemargin.features.patches import haar_values, lbp_codes, patch_table
 from widemargin.features.resize import resize
 
-HAAR_NAMES = ["eye", "eye_tree_eyeglasses", "frontalcatface", "frontalcatface_extended", "frontalface_alt", "frontalface_alt2", "frontalface_alt_tree", "frontalface_default", "fullbody", "lefteye_2splits", "license_plate_rus_16stages", "lowerbody", "profileface", "righteye_2splits", "russian_plate_number", "smile", "upperbody"]
+HAAR_NAMES = [
+    "eye",
+    "eye_tree_eyeglasses",
+    "frontalcatface",
+    "frontalcatface_extended",
+    "frontalface_alt",
+    "frontalface_alt2",
+    "frontalface_alt_tree",
+    "frontalface_default",
+    "fullbody",
+    "lefteye_2splits",
+    "license_plate_rus_16stages",
+    "lowerbody",
+    "profileface",
+    "righteye_2splits",
+    "russian_plate_number",
+    "smile",
+    "upperbody",
+]
 LBP_NAMES = ["frontalcatface", "frontalface", "frontalface_improved", "profileface", "silverware"]
 STOCK = [f"haarcascade_{name}" for name in HAAR_NAMES] + [f"lbpcascade_{name}" for name in LBP_NAMES]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from widemargin.features.placement import Size
 from widemargin.io import model_file
 from widemargin.io.images import load_grey
 from widemargin.io.opencv_xml import read_cascade, write_cascade
+
+if TYPE_CHECKING:
+    from widemargin.cascade.training.history import Training
 
 BUILT_IN = {"face": Path(__file__).parent / "models" / "face.wm"}
 OPENCV_MIN_NEIGHBORS = 3
@@ -46,12 +49,13 @@ class Detector:
     """Finds one kind of object in pictures. It is immutable, picklable, and safe to share between threads.
 
     Get one from ``Detector.load`` or ``train_detector``. ``min_score`` is its operating point: the least score that
-    ``detect`` reports unless told otherwise.
+    ``detect`` reports unless told otherwise. ``training`` is the record of the run that made it, which is not saved.
     """
 
     cascade: Cascade
     verifier: Verifier | None = None
     min_score: float | None = None
+    training: "Training | None" = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cascade, Cascade):
