@@ -12,10 +12,25 @@ _I32 = ir.IntType(32)
 
 # How many uint16 a single shuffle can pick from, where there is such an instruction.
 SHUFFLE_REACH = 64 if "+avx512bw" in CPU_FEATURES else 0
+_MULTIPLY_HIGH = (
+    ("x86.avx512.pmulh.w.512", 32) if SHUFFLE_REACH else ("x86.avx2.pmulh.w", 16) if "+avx2" in CPU_FEATURES else None
+)
 
 
 def _picks(indices: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(indices)), list(indices))
+
+
+def _split(builder: Any, value: Any, lanes: int) -> list[Any]:
+    spans = [range(start, start + lanes) for start in range(0, value.type.count, lanes)]
+    return [builder.shuffle_vector(value, value, _picks(span)) for span in spans]
+
+
+def _join(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        both = _picks(range(2 * parts[0].type.count))
+        parts = [builder.shuffle_vector(*parts[index : index + 2], both) for index in range(0, len(parts), 2)]
+    return parts[0]
 
 
 @intrinsic
@@ -39,10 +54,16 @@ def multiply_high(_: Any, vector: Any, factor: Any) -> Any:
     """``(vector * factor) >> 16`` for int16 lanes, without overflow."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide = ir.VectorType(_I32, vector.lanes)
-        factors = as_vector(context, builder, values[1], factor, vector)
-        product = builder.mul(builder.sext(values[0], wide), builder.sext(factors, wide))
-        return builder.trunc(builder.ashr(product, wide([16] * vector.lanes)), vector.llvm)
+        if not _MULTIPLY_HIGH:
+            wide = ir.VectorType(_I32, vector.lanes)
+            factors = as_vector(context, builder, values[1], factor, vector)
+            product = builder.mul(builder.sext(values[0], wide), builder.sext(factors, wide))
+            return builder.trunc(builder.ashr(product, wide([16] * vector.lanes)), vector.llvm)
+        # LLVM finds the instruction in the above too, but in a loop it first widens the vector and then narrows it.
+        name, lanes = _MULTIPLY_HIGH
+        factors = as_vector(context, builder, values[1], factor, Vector(vector.dtype, lanes))
+        parts = _split(builder, values[0], lanes)
+        return _join(builder, [call_llvm(builder, name, factors.type, [part, factors]) for part in parts])
 
     return vector(vector, factor), generate
 
@@ -108,22 +129,17 @@ def load_runs(_: Any, array: Any, starts: Any, offset: Any, like: Any) -> Any:
             base = builder.gep(context.make_array(array)(context, builder, values[0]).data, [start])
             address = builder.bitcast(builder.gep(base, [values[2]]), run.llvm.as_pointer())
             parts.append(builder.load(address, align=1, typ=run.llvm))
-        while len(parts) > 1:
-            both = _picks(range(2 * parts[0].type.count))
-            parts = [builder.shuffle_vector(*parts[index : index + 2], both) for index in range(0, len(parts), 2)]
-        return parts[0]
+        return _join(builder, parts)
 
     return like(array, starts, types.intp, like), generate
 
 
 @intrinsic
-def split_in_four(_: Any, vector: Any) -> Any:
-    """The quarters of a vector."""
-    lanes = vector.lanes // 4
-    result = types.UniTuple(Vector(vector.dtype, lanes), 4)
+def split_runs(_: Any, vector: Any, starts: Any) -> Any:
+    """The runs that ``load_runs`` joined, as a tuple."""
+    result = types.UniTuple(Vector(vector.dtype, vector.lanes // len(starts)), len(starts))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        spans = [_picks(range(start, start + lanes)) for start in range(0, vector.lanes, lanes)]
-        return context.make_tuple(builder, result, [builder.shuffle_vector(*values, *values, span) for span in spans])
+        return context.make_tuple(builder, result, _split(builder, values[0], result.dtype.lanes))
 
-    return result(vector), generate
+    return result(vector, starts), generate

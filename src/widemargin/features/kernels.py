@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import VECTOR_BYTES, convert, element, load, splat, where
+from widemargin._runtime.simd import convert, element, load, splat, where
 
-LANES = VECTOR_BYTES // 4
+# Windows to a vector, on any processor. Most vectors hold few live windows, and an unaligned load that is as wide
+# as a cache line costs two: 32 lanes of int16 were a quarter slower on AVX-512.
+LANES = 16
 HAAR_CORNERS = 12
 LBP_CORNERS = 16
 

@@ -1,6 +1,6 @@
 """Lists of windows that are still in play.
 
-A block is a position in a tile's planes and a mask: bit k stands for the window at ``position + k``. A list is an
+A block is a position in a tile's pLANES and a mask: bit k stands for the window at ``position + k``. A list is an
 int64 array of such pairs in rising order, and no two of its blocks overlap.
 """
 
@@ -8,42 +8,32 @@ import numpy as np
 
 from widemargin._runtime.jit import inlined, subroutine
 from widemargin._runtime.simd import element, lowest_bit
+from widemargin.features.kernels import LANES
 
 _EVEN_BITS = 0x5555555555555555
 
 
 @subroutine
-def repack(blocks: np.ndarray, count: int, lanes: int) -> int:
-    """Cover the same windows with the fewest blocks of ``lanes``, each starting at a live one. Returns how many.
+def repack(blocks: np.ndarray, count: int) -> int:
+    """Cover the same windows with the fewest blocks, each starting at a live one. Returns how many.
 
-    It works in place. The blocks given must be no wider than ``lanes``. Which way a block goes
-    is unpredictable, so the loop has no branches.
+    It works in place. Which way a block goes is unpredictable, so the loop has no branches.
     """
-    n_packed, start, held, full = 0, -lanes, 0, (1 << lanes) - 1
+    n_packed, start, held, full = 0, -LANES, 0, (1 << LANES) - 1
     for index in range(count):
         position, mask = element(blocks, 2 * index), element(blocks, 2 * index + 1)
-        distance = min(position - start, lanes)
+        distance = min(position - start, LANES)
         shifted = mask << distance
         held |= shifted & full
-        rest = (shifted >> lanes) & full
+        rest = shifted >> LANES
         blocks[np.uint64(2 * n_packed)], blocks[np.uint64(2 * n_packed + 1)] = start, held
         opens = rest != 0
         n_packed += opens & (held != 0)
         skip = lowest_bit(rest) & 63
-        start += opens * (position - distance + lanes + skip - start)
+        start += opens * (position - distance + LANES + skip - start)
         held += opens * ((rest >> skip) - held)
     blocks[2 * n_packed], blocks[2 * n_packed + 1] = start, held
     return n_packed + (held != 0)
-
-
-@inlined
-def halve(blocks: np.ndarray, count: int, lanes: int) -> int:
-    """Split blocks of twice ``lanes`` in two, in place."""
-    for index in range(count - 1, -1, -1):
-        position, mask = blocks[2 * index], blocks[2 * index + 1]
-        blocks[4 * index], blocks[4 * index + 1] = position, mask & ((1 << lanes) - 1)
-        blocks[4 * index + 2], blocks[4 * index + 3] = position + lanes, mask >> lanes
-    return 2 * count
 
 
 @inlined

@@ -68,6 +68,7 @@ def run_stages(
     program: Program,
     offsets: np.ndarray,
     sums: np.ndarray,
+    short_sums: np.ndarray,
     norms: np.ndarray,
     blocks: np.ndarray,
     count: int,
@@ -77,8 +78,8 @@ def run_stages(
 ) -> None:
     """Clear the bits of the windows that these stages reject.
 
-    ``norms`` has the inverse norm at each position. After the cascade's last stage, ``scores`` has a vector for each
-    block with survivors.
+    ``norms`` has the inverse norm at each position. LBP reads ``short_sums``, the low halves of ``sums``, unless it is
+    empty. After the cascade's last stage, ``scores`` has a vector for each block with survivors.
     """
     reals, integers = program.reals, program.integers
     for block in range(count):
@@ -95,6 +96,8 @@ def run_stages(
                 if program.haar:
                     value = haar_response(sums, position, offsets, node * HAAR_CORNERS, reals, real) * norm
                     left = value < element(reals, real + _THRESHOLD)
+                elif len(short_sums):
+                    left = _in_subset(lbp_code(short_sums, position, offsets, node * LBP_CORNERS), integers, integer)
                 else:
                     left = _in_subset(lbp_code(sums, position, offsets, node * LBP_CORNERS), integers, integer)
                 outcome = where(

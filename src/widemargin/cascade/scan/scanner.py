@@ -15,6 +15,7 @@ from widemargin.cascade.scan.sweep import Plan, Workspace, new_workspace, sweep
 from widemargin.cascade.scan.tiles import SQUARES, UPRIGHT, layout_for
 from widemargin.features.haar import HaarPool
 from widemargin.features.kernels import LANES
+from widemargin.features.lbp import LBPPool
 from widemargin.features.patches import patch_table
 from widemargin.features.placement import Size
 from widemargin.features.resize import compiled_view, resize, resized_crops
@@ -62,6 +63,8 @@ class Scanner:
         self.cascade = cascade
         self._program = build_program(cascade)
         layout = layout_for(cascade.window, not cascade.is_lbp, cascade.has_tilted)
+        if isinstance(cascade.features, LBPPool):
+            layout = layout._replace(has_shorts=bool((255 * cascade.features.cells[:, 2:].prod(axis=1) < 2**16).all()))
         self._layout, self._screens = build_screens(cascade, layout)
         self._pool = pool = cascade.features.take(cascade.node_features)
         corners = (*pool.corners(), pool.tilted[:, None, None] if isinstance(pool, HaarPool) else UPRIGHT)
@@ -185,7 +188,13 @@ class Scanner:
             examined, found = np.zeros(columns, bool), np.empty(columns)
             examined[: table.count] = table.contrasty | cascade.is_lbp
             blocks = np.column_stack([np.arange(0, columns, LANES), examined.reshape(-1, LANES) @ bits])
-            tables = self._program, rows * np.int32(columns), table.sums.ravel(), table.inverse_norms
+            tables = (
+                self._program,
+                rows * np.int32(columns),
+                table.sums.ravel(),
+                np.empty(0, np.uint16),
+                table.inverse_norms,
+            )
             run_stages(*tables, blocks.ravel(), len(blocks), 0, len(cascade.stage_ends), found)
             scores[start : start + batch] = np.where((blocks[:, 1:] & bits).ravel(), found, -np.inf)[: table.count]
         return scores > -np.inf, scores

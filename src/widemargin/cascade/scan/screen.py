@@ -1,7 +1,7 @@
 """A 16-bit upper bound on the scores of Haar stages, which rejects only windows that exact arithmetic would reject.
 
 A feature with integer weights has an integer response v, and a node compares it with threshold x area x sigma.
-A response that fits 16 bits is exact in wrapping 16-bit integrals, so a vector holds twice the windows and needs no
+A response that fits 16 bits is exact in wrapping 16-bit integrals, which halves the bytes loaded and needs no
 conversion to floats. Larger features read integrals without their low bits, and allow for what was dropped.
 Thresholds are rounded so that a doubtful window may go either way, and takes the better leaf. Leaves are rounded up.
 ``screen_program`` does the rounding.
@@ -13,12 +13,13 @@ import numpy as np
 
 from widemargin._runtime.jit import inlined, subroutine
 from widemargin._runtime.simd import bits, element, load, maximum, splat, store, where
-from widemargin.cascade.scan.tiles import CONTRAST, PAIR_LANES, RUNNING_SCORE
-from widemargin.features.intrinsics import load_runs, multiply_high, split_in_four
+from widemargin.cascade.scan.tiles import CONTRAST, RUNNING_SCORE
+from widemargin.features.intrinsics import load_runs, multiply_high, split_runs
+from widemargin.features.kernels import LANES
 
 # Four blocks go through a node together, to share the loads of its offsets and constants.
 GROUP = 4
-GROUP_LANES = GROUP * PAIR_LANES
+GROUP_LANES = GROUP * LANES
 LOWEST_SCORE = -32768
 CONTRAST_UNIT = 256  # The contrast plane holds standard deviations in 256ths.
 
@@ -49,8 +50,12 @@ def _difference(shorts: np.ndarray, starts: Any, nodes: np.ndarray, field: int, 
 @inlined
 def _response(shorts: np.ndarray, starts: Any, nodes: np.ndarray, row: int, like: Any) -> Any:
     weighted = _difference(shorts, starts, nodes, row + 4, like)
-    for pair in range(3, element(nodes, row + N_PAIRS)):
-        weighted += _difference(shorts, starts, nodes, row + 2 * pair, like)
+    if element(nodes, row + N_PAIRS) > 3:
+        weighted += _difference(shorts, starts, nodes, row + 6, like)
+    if element(nodes, row + N_PAIRS) > 4:
+        weighted += _difference(shorts, starts, nodes, row + 8, like) + _difference(
+            shorts, starts, nodes, row + 10, like
+        )
     response = weighted * element(nodes, row + WEIGHT) + _difference(shorts, starts, nodes, row, like)
     return response + _difference(shorts, starts, nodes, row + 2, like)
 
@@ -103,8 +108,8 @@ def screen_stage(
                 score += value
             else:
                 store(slots, element(nodes, row + SLOT) * GROUP_LANES, value)
-        quarters = split_in_four(score)
+        parts = split_runs(score, starts)
         for index in range(GROUP):
-            blocks[np.uint64(at + 2 * index + 1)] &= bits(quarters[index] >= pass_mark)
+            blocks[np.uint64(at + 2 * index + 1)] &= bits(parts[index] >= pass_mark)
             if soft:
-                store(shorts, RUNNING_SCORE * plane + starts[index], quarters[index])
+                store(shorts, RUNNING_SCORE * plane + starts[index], parts[index])

@@ -52,7 +52,7 @@ def build_screens(cascade: Cascade, layout: Layout) -> tuple[Layout, dict[int, S
     for step in (1, 2):
         nodes[:, :12] = layout.offsets(x, y, (pool.tilted + COARSE * coarse)[:, None], step)
         screens[step] = Screen(nodes[order].ravel(), stage_starts, pass_marks, int(nodes[:, screen.SLOT].max()) + 1)
-    return layout._replace(screened=True, coarse_shift=shift), screens
+    return layout._replace(has_shorts=True, coarse_shift=shift), screens
 
 
 def _paired_corners(pool: HaarPool, places: np.ndarray) -> _Pairs:

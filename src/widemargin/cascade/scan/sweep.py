@@ -8,7 +8,7 @@ from widemargin._runtime.atomics import fetch_add
 from widemargin._runtime.jit import compiled, inlined, subroutine
 from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.simd import convert, element, lowest_bit, store
-from widemargin.cascade.scan.blocks import halve, repack, skipped_windows
+from widemargin.cascade.scan.blocks import repack, skipped_windows
 from widemargin.cascade.scan.exact import Program, inverse_norms, run_stages
 from widemargin.cascade.scan.screen import CONTRAST_UNIT, GROUP, GROUP_LANES, Screen, screen_stage
 from widemargin.cascade.scan.tiles import CONTRAST, PAIR_LANES, SHORT_PLANES, SUM_PLANES, Layout, integrate
@@ -42,6 +42,7 @@ class Workspace(NamedTuple):
     examined: np.ndarray
     scores: np.ndarray
     slots: np.ndarray
+    short_sums: np.ndarray  # ``shorts`` unsigned, or empty where LBP cells don't fit 16 bits
 
 
 def new_workspace(layout: Layout, n_slots: int) -> Workspace:
@@ -52,12 +53,13 @@ def new_workspace(layout: Layout, n_slots: int) -> Workspace:
         (SUM_PLANES * layout.plane, np.int32),
         (SHORT_PLANES * layout.plane, np.int16),
         (layout.plane, np.float32),
-        (4 * n_blocks, np.int64),
+        (2 * n_blocks, np.int64),
         (n_blocks, np.int64),
-        (2 * n_blocks * LANES, np.float64),
+        (n_blocks * LANES, np.float64),
         (n_slots * GROUP_LANES, np.int16),
     ]
-    return Workspace(*(aligned_empty(length, dtype) for length, dtype in shapes))
+    pixels, sums, shorts, *others = (aligned_empty(length, dtype) for length, dtype in shapes)
+    return Workspace(pixels, sums, shorts, *others, shorts.view(np.uint16)[: layout.plane * layout.has_shorts])
 
 
 @subroutine
@@ -116,9 +118,10 @@ def sweep(
 ) -> np.ndarray:
     """Claim and scan bands until none is left, or for a while. Returns level, x, y and score of each hit in turn."""
     step, blocks, n_stages = plan.step, work.blocks, len(program.pass_marks)
+    tables = program, plan.offsets, work.sums, work.short_sums, work.norms
     hits, used, n_windows = np.empty(1024, np.float64), np.int64(0), 0
     corner, carries = np.empty((1, 2), np.int64), np.empty(layout.down, np.int64)
-    pair_lanes, lanes, first_stage = np.int64(PAIR_LANES), np.int64(LANES), np.int64(skipping)
+    pair_lanes, first_stage = np.int64(PAIR_LANES), np.int64(skipping)
     while n_windows < _WINDOWS_PER_CALL and used < 4 * _HITS_PER_CALL:
         band = fetch_add(next_band, 0, 1)
         if band >= len(bands):
@@ -138,10 +141,7 @@ def sweep(
             count = _list_windows(layout, plan, work, columns, rows)
             if skipping:  # Which windows are skipped depends on the exact verdicts of the first stage.
                 run_stages(
-                    program,
-                    plan.offsets,
-                    work.sums,
-                    work.norms,
+                    *tables,
                     blocks,
                     count,
                     first_stage - 1,
@@ -151,19 +151,18 @@ def sweep(
                 _skip_like_opencv(blocks, work.examined, count, rows, carries)
 
             if first_stage < len(screen.pass_marks):
-                count = repack(blocks, count, pair_lanes)
+                count = repack(blocks, count)
                 for stage in range(first_stage, len(screen.pass_marks)):
                     if count == 0:
                         break
                     screen_stage(screen, stage, program.soft, work.shorts, layout.plane, blocks, count, work.slots)
-                    count = repack(blocks, count, pair_lanes)
-                count = halve(blocks, count, lanes)
+                    count = repack(blocks, count)
             # A running score stays in registers through all stages. Otherwise, repacking after each one pays.
             stage = min(first_stage, max(n_stages - 1, 0))
             while count > 0:
-                count = repack(blocks, count, lanes)
+                count = repack(blocks, count)
                 end = n_stages if program.soft else min(stage + 1, n_stages)
-                run_stages(program, plan.offsets, work.sums, work.norms, blocks, count, stage, end, work.scores)
+                run_stages(*tables, blocks, count, stage, end, work.scores)
                 stage = end
                 if end == n_stages:
                     break

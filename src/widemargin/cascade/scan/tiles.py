@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     plane: int  # elements from one plane to the next
     haar: bool
     tilted: bool
-    screened: bool = False
+    has_shorts: bool = False
     coarse_shift: int = 0
 
     def offsets(self, x: Any, y: Any, plane: Any, step: int) -> np.ndarray:
@@ -85,7 +85,7 @@ def _add(table: np.ndarray, source: int, target: int, values: Any) -> Any:
 
 @inlined
 def _shorten(shorts: np.ndarray, position: int, values: Any, layout: Layout) -> None:
-    if layout.screened:
+    if layout.has_shorts:
         store(shorts, position, convert(values, np.int16))
         if layout.coarse_shift:
             store(shorts, position + COARSE * layout.plane, convert(values >> layout.coarse_shift, np.int16))
