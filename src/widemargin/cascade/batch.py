@@ -86,6 +86,8 @@ def detect_in_sources(
 ) -> Iterator[Outcome]:
     """Results for the pictures in order, and then for the videos. ``options`` go to ``Detector.detect``."""
     pictures = [source for source in sources if not source.is_video]
+    if not cluster_threads():  # Only workers elsewhere need the absolute path, which would lengthen messages.
+        pictures = [source._replace(path=Path(source.name)) for source in pictures]
     if len(pictures) >= _PICTURES_FOR_SHARING_OUT or cluster_threads():
         yield from map_tasks(_detect_in_picture, (detector, options | {"n_jobs": 1}), pictures, n_jobs=n_jobs)
     else:

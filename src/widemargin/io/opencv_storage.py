@@ -13,6 +13,7 @@ from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element
 
 MAX_DEPTH = 32
+MAX_TAGS = 4_000_000
 
 # Columns of the table of elements.
 _NAME, _PARENT, _FIRST_WORD, _END_WORD, _OFFSET = range(5)
@@ -36,9 +37,11 @@ class Storage:
 
     def __init__(self, text: bytes) -> None:
         self._text = text
+        if (n_tags := text.count(b"<")) > MAX_TAGS:
+            raise ValueError(f"it has {n_tags:,} tags, and the limit is {MAX_TAGS:,}")
         # The tail stops every inner loop, and lets it look a few bytes ahead.
         padded = np.frombuffer(text + b" <><><>", np.uint8)
-        problem, offset, self._elements, self._values, self._word_offsets = _tokenise(padded, len(text))
+        problem, offset, self._elements, self._values, self._word_offsets = _tokenise(padded, len(text), n_tags)
         if problem:
             self._fail_at(offset, _PROBLEMS[problem])
         self._names, self._parents = self._elements[:, _NAME].copy(), self._elements[:, _PARENT].copy()
@@ -172,10 +175,10 @@ def _comment_end(text: np.ndarray, at: int, length: int) -> int:
 
 
 @compiled
-def _tokenise(text: np.ndarray, length: int) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
+def _tokenise(text: np.ndarray, length: int, n_tags: int) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
     """Returns a problem and its offset, the table of elements, and the value and offset of every word."""
     # Room for the most that the text could hold. Pages that stay untouched cost nothing.
-    elements = np.empty((length // 2 + 2, 5), np.int64)
+    elements = np.empty((n_tags + 1, 5), np.int64)
     values, offsets = np.empty(length // 2 + 1, np.float64), np.empty(length // 2 + 1, np.int64)
     elements[0, _NAME] = elements[0, _PARENT] = -1
     elements[0, _FIRST_WORD] = elements[0, _END_WORD] = elements[0, _OFFSET] = 0

@@ -45,7 +45,9 @@ def _pyav() -> Any:
 def _explained(path: str | os.PathLike[str], problem: str = "cannot be read as a video") -> Iterator[None]:
     try:
         yield
-    except _pyav().FFmpegError as error:
+    except (OSError, _pyav().FFmpegError) as error:
+        if error.filename and not isinstance(error, _pyav().FFmpegError):
+            raise
         raise ValueError(f"{path} {problem}: {error.strerror}") from error
 
 

@@ -116,9 +116,7 @@ class Scanner:
                 )
             return found
 
-        n_threads = (
-            1 if n_windows < 2 * _WINDOWS_PER_THREAD else min(thread_count(n_jobs), n_windows // _WINDOWS_PER_THREAD)
-        )
+        n_threads = min(thread_count(n_jobs), max(n_windows // _WINDOWS_PER_THREAD, 1))
         found, n_accepted = self._sweep(jobs, octaves, like_opencv and len(cascade.stage_ends) > 0, n_threads, thin)
         found = found[np.lexsort((found[:, 1], found[:, 2], found[:, 0]))]
         places = found[:, :3].astype(np.int64)
