@@ -1,0 +1,1 @@
+"""The models of LIBSVM's programs, and training as `svm-train` does it."""
