@@ -10,6 +10,7 @@ _MODULES = {
     "OneClassSVM": "widemargin.svm.novelty",
     "LinearSVC": "widemargin.svm.linear.estimators",
     "LinearSVR": "widemargin.svm.linear.estimators",
+    "NystroemSVC": "widemargin.svm.nystroem.estimator",
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_exports(__name__, _MODULES)

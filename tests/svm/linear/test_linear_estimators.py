@@ -229,7 +229,7 @@ def test_saving(tmp_path):
         widemargin.save(model, tmp_path / "model")
         loaded = widemargin.load(tmp_path / "model")
         np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
-        assert loaded.describe()["Features"] == 8
+        assert loaded.describe()["features"] == 8
         with pytest.raises(ValueError, match="intercept_"):
             type(model)._from_state({**model._to_state(), "intercept_": np.zeros(7)})
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy import sparse
 
+from widemargin._runtime.memory import read_only
 from widemargin._runtime.threads import run_tasks, split_range
 from widemargin.svm.linear import rows as kernels
 from widemargin.svm.linear.rows import Rows
@@ -27,8 +28,9 @@ class Design(Protocol):
 
     n_rows: int
     width: int  # without the constant
+    penalty: np.ndarray | None  # R, with zeros for the bias; None is the identity
 
-    def take(self, picked: np.ndarray) -> Self:
+    def take(self, picked: np.ndarray) -> "Design":
         """The design of the `picked` rows."""
 
     def multiply(self, weights: np.ndarray) -> np.ndarray:
@@ -37,25 +39,19 @@ class Design(Protocol):
     def accumulate(self, scales: np.ndarray, out: np.ndarray, gram_scales: np.ndarray, gram: np.ndarray) -> None:
         """Add X' scales to `out`, and X' diag(gram_scales) X to the lower triangle of `gram`."""
 
-    def penalise(self, weights: np.ndarray) -> np.ndarray:
-        """R w, whose last entry is 0."""
 
-    def add_penalty(self, hessian: np.ndarray) -> None:
-        """Add R."""
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Numba would compile everything twice, for writable and for memory-mapped input."""
-    view = np.asarray(array).reshape(-1)
-    view.setflags(write=False)
-    return view
+def penalise(design: Design, weights: np.ndarray) -> np.ndarray:
+    """R w, whose last entry is 0."""
+    penalised = weights.copy() if design.penalty is None else design.penalty @ weights
+    penalised[-1] = 0.0
+    return penalised
 
 
 class Matrix:
-    """A `Design` held in memory, with the penalty ½|w|²."""
+    """A `Design` held in memory. Its penalty is ½|w|², unless there is a matrix `penalty`."""
 
-    def __init__(self, rows: Rows, entries_per_row: float, n_threads: int) -> None:
-        self.rows, self.entries_per_row, self.n_threads = rows, entries_per_row, n_threads
+    def __init__(self, rows: Rows, entries_per_row: float, n_threads: int, penalty: np.ndarray | None = None) -> None:
+        self.rows, self.entries_per_row, self.n_threads, self.penalty = rows, entries_per_row, n_threads, penalty
         self.n_rows, self.width = len(rows.starts), rows.width
         self.n_entries = int(self.n_rows * entries_per_row)
         self._parts = self._split(self.n_entries // max(_ENTRIES_PER_PART, 4 * self.width))
@@ -69,13 +65,13 @@ class Matrix:
             columns = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
         else:
             values, columns, edges = np.ascontiguousarray(X), _NO_COLUMNS, np.arange(n_rows + 1) * width
-        rows = Rows(_read_only(values), _read_only(columns), edges[:-1], edges[1:], width, float(has_bias))
+        rows = Rows(read_only(values).reshape(-1), read_only(columns), edges[:-1], edges[1:], width, float(has_bias))
         return cls(rows, values.size / max(n_rows, 1), n_threads)
 
     def take(self, picked: np.ndarray) -> Self:
         values, columns, starts, stops, width, constant = self.rows
         rows = Rows(values, columns, starts[picked], stops[picked], width, constant)
-        return type(self)(rows, self.entries_per_row, self.n_threads)
+        return type(self)(rows, self.entries_per_row, self.n_threads, self.penalty)
 
     def multiply(self, weights: np.ndarray) -> np.ndarray:
         return self._per_row(kernels.multiply, weights)
@@ -104,14 +100,6 @@ class Matrix:
         n_parts = min(own_work, blas_work) // max(4 * _ENTRIES_PER_PART, 16 * gram.size)
         parts = self._split(min(int(n_parts), max(2, _PARTIAL_GRAM_BYTES // gram.nbytes)))
         self._add_up(kernel or kernels.add_outer_products, parts, gram.reshape(-1), gram_scales)
-
-    def penalise(self, weights: np.ndarray) -> np.ndarray:
-        penalised = weights.copy()
-        penalised[-1] = 0.0
-        return penalised
-
-    def add_penalty(self, hessian: np.ndarray) -> None:
-        hessian.reshape(-1)[: -1 : self.width + 2] += 1.0
 
     def _split(self, n_parts: int) -> list[tuple[int, int]]:
         if n_parts < 2:

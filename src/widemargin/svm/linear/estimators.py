@@ -40,11 +40,11 @@ class _LinearModel(LinearSolverEstimator):
         """A short summary, as labels and values."""
         check_is_fitted(self)
         return {
-            "Model": type(self).__name__,
-            **({"Classes": len(self.classes_)} if hasattr(self, "classes_") else {"Epsilon": self.epsilon}),
-            "Features": self.n_features_in_,
-            "Non-zero weights": int((self.coef_ != 0).sum()),
-            "Loss": "crammer_singer" if getattr(self, "multi_class", "ovr") != "ovr" else self.loss,
+            "model": type(self).__name__,
+            **({"classes": len(self.classes_)} if hasattr(self, "classes_") else {"epsilon": self.epsilon}),
+            "features": self.n_features_in_,
+            "non-zero weights": int((self.coef_ != 0).sum()),
+            "loss": "crammer_singer" if getattr(self, "multi_class", "ovr") != "ovr" else self.loss,
             "C": self.C,
         }
 

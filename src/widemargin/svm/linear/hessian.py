@@ -49,7 +49,10 @@ class FactoredHessian:
 
     def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
         hessian = springs.stiffness * self.gram
-        design.add_penalty(hessian)
+        if design.penalty is None:
+            hessian.reshape(-1)[:: len(hessian) + 1] += 1.0
+        else:
+            hessian += design.penalty
         hessian[-1, -1] = _bias_curvature(self.gram[-1, -1], springs)
         return dpotrs(upper_factor(hessian), right)[0]
 

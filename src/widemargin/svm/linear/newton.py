@@ -9,7 +9,7 @@ forces of the others stay in X' beta, and is followed by a check of the duality 
 import numpy as np
 
 from widemargin.svm.linear.budget import OVERFLOW, SMALLEST_GAP, Budget, Solution
-from widemargin.svm.linear.design import Design
+from widemargin.svm.linear.design import Design, penalise
 from widemargin.svm.linear.hessian import FactoredHessian, ImplicitHessian
 from widemargin.svm.linear.loss import Loss, measure, rows_in_play
 from widemargin.svm.linear.springs import RowState, Springs, advance, line_search, springs_for
@@ -93,7 +93,7 @@ class _Newton:
     def measure(self, design: Design, loss: Loss, state: RowState) -> tuple[float, float]:
         """The objective, and the duality gap if the last round was solved exactly."""
         total_loss, gap = measure(loss, state.scores, state.beta)
-        return total_loss + self.weights @ design.penalise(self.weights) / 2, gap
+        return total_loss + self.weights @ penalise(design, self.weights) / 2, gap
 
     def run_round(
         self, design: Design, loss: Loss, state: RowState, stiffness: float, reach: float, accuracy: float
@@ -117,7 +117,7 @@ class _Newton:
         promised = np.inf
         while promised > accuracy and not self.budget.is_spent:
             self.budget.spent += 1
-            downhill = self.pull - design.penalise(self.weights)
+            downhill = self.pull - penalise(design, self.weights)
             direction = self.hessian.solve(design, springs, state, downhill, self.budget)
             promised = float(downhill @ direction)
             if not np.isfinite(promised):
@@ -125,7 +125,7 @@ class _Newton:
             if promised <= 0:
                 return 0.0
             changes = RowState(design.multiply(direction), changes.beta, changes.curved_cost)
-            curvature = float(direction @ design.penalise(direction))
+            curvature = float(direction @ penalise(design, direction))
             step, slope = line_search(springs, state, changes.scores, -promised, curvature, np.inf)
             self.weights += step * direction
             n_switched = self._follow(design, springs, state, step, changes)
