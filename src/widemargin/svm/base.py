@@ -20,7 +20,7 @@ from widemargin.svm.decision import DecisionFunctions, weights_by_pair
 from widemargin.svm.formulations import Task
 from widemargin.svm.gram import DenseGram
 from widemargin.svm.kernel import KINDS, Kernel
-from widemargin.svm.linear.inputs import checked_rows
+from widemargin.svm.inputs import checked_rows
 from widemargin.svm.outcome import Outcome
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
@@ -169,7 +169,7 @@ class KernelMachine(BaseEstimator):
 
     # Using
 
-    def _decide(self, X: Any, reduce: Callable[[Array], Array] = np.asarray) -> Array:
+    def _decide(self, X: Any, reduce: Callable[[Array], Array] = np.asarray, signs_only: bool = False) -> Array:
         """``reduce`` of the decision values, which are (rows, functions)."""
         self._require_fit()
         if callable(self.kernel):
@@ -179,7 +179,7 @@ class KernelMachine(BaseEstimator):
         else:
             X = checked_rows(self, X, reset=False)
         if self._coef is None:
-            return self._functions(X, self.n_jobs, reduce)
+            return self._functions(X, self.n_jobs, reduce, signs_only)
         products = X @ self._coef.T
         return reduce((products.toarray() if sparse.issparse(products) else products) + self.intercept_)
 

@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import Solution, Task, one_class
-from widemargin.svm.linear.inputs import checked_targets
+from widemargin.svm.inputs import checked_targets
 from widemargin.svm.outcome import summarise
 from widemargin.svm.products import Array
 from widemargin.svm.training_set import prepare
@@ -79,4 +79,4 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def predict(self, X: Any) -> Array:
         """1 inside the region and -1 outside it."""
-        return np.where(self.decision_function(X) > 0, 1, -1)
+        return np.where(self._decide(X, signs_only=True)[:, 0] > 0, 1, -1)

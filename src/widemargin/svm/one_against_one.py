@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.svm.base import KernelMachine, one_or_each
 from widemargin.svm.formulations import NotSeparableError, Solution, Task
-from widemargin.svm.linear.inputs import Classes, checked_classes
+from widemargin.svm.inputs import Classes, checked_classes
 from widemargin.svm.outcome import Outcome, summarise
 from widemargin.svm.probability import calibrate, class_probabilities
 from widemargin.svm.products import Array
@@ -158,16 +158,16 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         self._require_fit()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        n_classes = len(self.classes_)
+        n_classes, by_probability = len(self.classes_), self._wants_probabilities and len(self.probA_) > 0
 
         def choose(values: Array) -> Array:
-            if self._wants_probabilities and len(self.probA_):
+            if by_probability:
                 return np.asarray(self._couple(values).argmax(axis=1))
             if n_classes == 2:
                 return (values[:, 0] >= 0).astype(np.intp)
             return class_scores(values, n_classes).argmax(axis=1) if self.break_ties else most_voted(values, n_classes)
 
-        return self.classes_.take(self._decide(X, choose))
+        return self.classes_.take(self._decide(X, choose, signs_only=not (by_probability or self.break_ties)))
 
     def _couple(self, values: Array) -> Array:
         n_classes = len(self.classes_)

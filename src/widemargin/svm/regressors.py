@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval
 
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import NotSeparableError, Solution, Task, epsilon_regression, nu_regression
-from widemargin.svm.linear.inputs import checked_targets
+from widemargin.svm.inputs import checked_targets
 from widemargin.svm.outcome import summarise
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources

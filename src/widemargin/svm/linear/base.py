@@ -9,8 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.svm.inputs import Classes, checked_rows
 from widemargin.svm.linear.budget import Budget
-from widemargin.svm.linear.inputs import Classes, checked_rows
 from widemargin.svm.linear.loss import Loss, margin_loss
 
 POSITIVE = Interval(Real, 0, None, closed="neither")

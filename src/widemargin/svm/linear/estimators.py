@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin._runtime.threads import thread_count
+from widemargin.svm.inputs import checked_classes, checked_rows, checked_targets
 from widemargin.svm.linear.base import (
     CLASSIFIER_CONSTRAINTS,
     POSITIVE,
@@ -21,7 +22,6 @@ from widemargin.svm.linear.base import (
 )
 from widemargin.svm.linear.budget import Budget, Solution
 from widemargin.svm.linear.crammer_singer import solve_crammer_singer
-from widemargin.svm.linear.inputs import checked_classes, checked_rows, checked_targets
 from widemargin.svm.linear.lasso import solve_l1
 from widemargin.svm.linear.loss import tube_loss
 from widemargin.svm.linear.preparation import prepare

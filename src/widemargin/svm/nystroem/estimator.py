@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin._runtime.threads import single_threaded_blas, thread_count
 from widemargin.svm.decision import DecisionFunctions
+from widemargin.svm.inputs import Classes, checked_classes, checked_rows
 from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.linear.base import (
     CLASSIFIER_CONSTRAINTS,
@@ -22,7 +23,6 @@ from widemargin.svm.linear.base import (
 )
 from widemargin.svm.linear.budget import Budget, Solution
 from widemargin.svm.linear.design import Matrix
-from widemargin.svm.linear.inputs import Classes, checked_classes, checked_rows
 from widemargin.svm.linear.newton import solve_by_newton
 from widemargin.svm.linear.solve import solve_each
 from widemargin.svm.nystroem.design import KernelDesign, float_rows
