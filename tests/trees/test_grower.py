@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from widemargin.trees import bundling
 from widemargin.trees import grower as grower_module
 from widemargin.trees.binning import bin_table
 from widemargin.trees.edges import find_edges
@@ -86,6 +87,19 @@ def test_threads_and_a_small_pool_change_nothing(settings, monkeypatch):
     for other in (together, grow(X, g, h, settings)):
         assert other.tree()[0] == alone.tree()[0]
         np.testing.assert_array_equal(other.nodes["value"][other.leaves], walked_values(alone, X))
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_bundles_change_nothing(form, monkeypatch):
+    rng = np.random.default_rng(0)
+    groups = [np.eye(size)[rng.integers(size, size=5000)] for size in (5, 40, 3, 300, 7, 7)]
+    X = np.hstack([*groups, mixed_table(rng, 5000).clip(-2, 2)])
+    g = X[:, :362] @ rng.normal(size=362) + np.nan_to_num(X[:, 362:]).sum(axis=1)
+    bundled = grow(form(X), g, np.ones(5000), TreeSettings(min_leaf=3))
+    monkeypatch.setattr(bundling, "_FEWEST_ROWS", np.inf)
+    plain = grow(form(X), g, np.ones(5000), TreeSettings(min_leaf=3))
+    assert len(bundled._table.spreads) > len(plain._table.spreads) == 0
+    assert bundled.tree()[0] == plain.tree()[0]
 
 
 def test_only_drawn_rows_set_the_leaves():

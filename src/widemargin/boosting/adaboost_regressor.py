@@ -80,10 +80,10 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
 
     def _rounds(self, X: Any, y: Floats, rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
         fit_one = (self._tree_fitter if self._grows_own_trees() else self._given_fitter)(X, y, rows, weights)
-        negligible, is_first, error = 1e-14 * np.abs(y).max(), True, 1.0
+        is_first, error = True, 1.0
         while error:
             learner, predicted = fit_one()
-            error, coefficient = r2_update(predicted - y, negligible, self.loss, self.learning_rate, weights)
+            error, coefficient = r2_update(predicted, y, self.loss, self.learning_rate, weights)
             if coefficient or is_first:  # A weak first round is still the best that there is.
                 yield Round(learner, error, coefficient or 1.0)
             if not coefficient:
@@ -97,14 +97,14 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
         scale = np.ldexp(0.5, np.frexp(np.abs(y - centre).max())[1])
         settings = self._tree_settings(len(y), resampled=True)
         grower = ExactGrower(presort(X, rows, n_threads), NUMBERS, (y - centre) / scale, settings, n_threads)
-        cumulative, guide = np.empty(len(y)), np.empty(len(y) + 2, np.int32)
+        cumulative, guide = np.empty(len(y)), np.empty((1 << len(y).bit_length()) + 2, np.int32)
 
         def fit_one() -> tuple[Any, Floats]:
             random.randint(LARGEST_SEED)  # scikit-learn seeds each tree from the same stream.
             count_draws(weights, random.random_sample(len(y)), cumulative, guide, grower.weights)
             grower.grow()
             grower.nodes["value"] = values = grower.nodes["value"] * scale + centre
-            return grower.tree(), values.take(grower.leaves)
+            return grower.tree(), values.take(grower.leaves, mode="clip")
 
         return fit_one
 

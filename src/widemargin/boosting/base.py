@@ -19,6 +19,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from widemargin.trees.matrix import is_tidy_csr
+
 Floats = NDArray[np.float64]
 
 MOST_ROWS = 1 << 30
@@ -30,11 +32,15 @@ def numeric_table(X: Any, estimator: BaseEstimator | None) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return X
     if scipy.sparse.issparse(X) and X.format in ("csr", "csc") and X.ndim == 2:
-        type(X)((X.data, X.indices, X.indptr), X.shape).check_format()
+        if X.dtype in _FLOATS and min(X.shape) and is_tidy_csr(X):
+            return X
+        X = type(X)((X.data, X.indices, X.indptr), X.shape, copy=True)
+        X.check_format()  # SciPy's own conversions trust the indices.
     X = check_array(X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, estimator=estimator, input_name="X")
-    if scipy.sparse.issparse(X) and not X.has_canonical_format:
-        X = X.copy()
+    if scipy.sparse.issparse(X):
         X.sum_duplicates()
+        if not is_tidy_csr(X):
+            raise ValueError(f"X has {X.shape[1]:,} features; the limit is {(1 << 31) - 1:,}.")
     return X
 
 
@@ -56,7 +62,11 @@ class Booster(BaseEstimator):
 
     def _check_columns(self, X: Any, reset: bool = False) -> None:
         """Record the number and names of the columns, or compare them with those recorded."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and not hasattr(self, "feature_names_in_")
+        plain = (
+            (type(X) is np.ndarray or scipy.sparse.issparse(X))
+            and X.ndim == 2
+            and not hasattr(self, "feature_names_in_")
+        )
         if reset or not plain or X.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=reset, skip_check_array=True)
 
@@ -81,7 +91,8 @@ class Booster(BaseEstimator):
         if len(y) >= MOST_ROWS:
             raise ValueError(f"X has {len(y):,} rows; the limit is {MOST_ROWS - 1:,}.")
         if is_classifier(self):
-            check_classification_targets(y)
+            if y.dtype.kind not in "biu":
+                check_classification_targets(y)
         elif y.dtype != np.float64:
             y = check_array(y, ensure_2d=False, dtype=np.float64, estimator=self, input_name="y")
         if sample_weight is not None:

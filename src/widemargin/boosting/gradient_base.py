@@ -89,8 +89,8 @@ class GradientBooster(Booster, ABC):
         elif self.max_iter < self.n_iter_:
             raise ValueError(f"With warm_start, max_iter={self.max_iter} must be at least n_iter_={self.n_iter_}.")
         table = self._learn_columns(X) if cold else self._encode(X)
-        y, weights = self._check_targets(table, y, sample_weight)
-        weights = self._training_weights(y, weights)
+        y, given = self._check_targets(table, y, sample_weight)
+        weights = self._training_weights(y, given)
         data = Sample(X, table, self._numeric_targets(y, weights, reset=cold), weights)
         rows = weighty_rows(len(data.y), data.weights)
         validation = None
@@ -105,7 +105,7 @@ class GradientBooster(Booster, ABC):
         automatic = len(rows) > _AUTOMATIC_STOPPING_ROWS or validation is not None
         self.do_early_stopping_ = automatic if self.early_stopping == "auto" else bool(self.early_stopping)
 
-        fit = GradientFit(self, data, rows, validation)
+        fit = GradientFit(self, data, rows, validation, 1.0 if given is None else float(np.median(given[rows])))
         fit.run()
         self.train_score_, self.validation_score_ = np.array(fit.train_scores), np.array(fit.validation_scores)
         self.baseline_, self.forest_ = fit.baseline, Forest.from_trees(fit.trees)

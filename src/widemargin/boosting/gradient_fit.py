@@ -30,7 +30,8 @@ _SCORED_TRAINING_ROWS = 10_000
 class GradientFit:
     """`model` has its loss, categories and seed set, and its trees too if the start is warm."""
 
-    def __init__(self, model: Any, data: Sample, rows: Rows, validation: Sample | None) -> None:
+    def __init__(self, model: Any, data: Sample, rows: Rows, validation: Sample | None, typical_weight: float) -> None:
+        self._typical_weight = typical_weight
         self._model, self._data, self._loss = model, data, model._loss
         if model.do_early_stopping_ and validation is None and model.validation_fraction is not None:
             labels = data.y[rows] if is_classifier(model) else None
@@ -105,7 +106,6 @@ class GradientFit:
         model, loss, min_leaf = self._model, self._loss, int(self._model.min_samples_leaf)
         if min_leaf == DEFAULT_MIN_LEAF:  # It would allow a tiny table few splits or none, so it yields below 100 rows.
             min_leaf = min(min_leaf, max(1, (round(len(y) * model.subsample) - 60) // 2))
-        row_hessian = 1.0 if weights is None else float(np.median(weights))
         constraint = model.interaction_cst
         return TreeSettings(
             max_leaves=model.max_leaf_nodes,
@@ -116,7 +116,7 @@ class GradientFit:
             # Where the Hessian nearly vanishes, Newton's step overshoots without limit.
             max_step=max(2.0, 1 / model.learning_rate) if loss.logarithmic else np.inf,
             min_hessian=_MIN_HESSIAN if loss.logarithmic else 0.0,
-            row_hessian=row_hessian * loss.unit(y, weights) if isinstance(loss, Poisson) else row_hessian,
+            row_hessian=self._typical_weight * (loss.unit(y, weights) if isinstance(loss, Poisson) else 1),
             feature_share=model.max_features,
             row_share=model.subsample,
             groups=_interaction_groups(constraint, model.n_features_in_),

@@ -6,12 +6,14 @@ boosting techniques", 1997) regresses, on resampled rows, and predicts a weighte
 Weights sum to 1 and never fall below LEAST_WEIGHT, so that a row can always come back into play.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import float_from_bits, put
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
@@ -26,7 +28,7 @@ def first_weights(weights: Floats | None, rows: NDArray[np.int32]) -> Floats:
     return np.maximum(chosen / chosen.sum(), LEAST_WEIGHT)
 
 
-@compiled(_nrt=False)
+@compiled(_nrt=False, fastmath={"reassoc"})
 def samme_update(
     votes: Labels, leaves: Labels, labels: Labels, n_classes: int, rate: float, weights: Floats
 ) -> tuple[float, float]:
@@ -34,75 +36,93 @@ def samme_update(
 
     Returns its error and its coefficient, which is 0 if it is no better than chance.
     """
+    # A wrong row's weight is marked by its sign, which lets the later loops be vectorised.
+    for row in range(len(weights)):
+        difference = np.int64(element(votes, element(leaves, row))) - np.int64(element(labels, row))
+        put(weights, row, math.copysign(element(weights, row), float_from_bits(-(difference & 0xFFFF_FFFF))))
     wrong = total = 0.0
     for row in range(len(weights)):
-        weight = element(weights, row)
-        wrong += weight * (element(votes, element(leaves, row)) != element(labels, row))
-        total += weight
+        wrong += -element(weights, row) if element(weights, row) < 0 else 0.0
+        total += abs(element(weights, row))
     error = wrong / total
-    if error == 0:
-        return 0.0, 1.0
-    if error >= 1 - 1 / n_classes - 1e-12:
-        return error, 0.0
-    coefficient = rate * (np.log((1 - error) / error) + np.log(n_classes - 1.0))
+    coefficient = 1.0 if error == 0 else 0.0
+    if 0 < error < 1 - 1 / n_classes - 1e-12:
+        coefficient = rate * (np.log((1 - error) / error) + np.log(n_classes - 1.0))
     # Lightening the right rows comes to the same as raising the wrong ones, and cannot overflow.
     lightening = np.exp(-coefficient)
     if_wrong = 1 / (wrong + (total - wrong) * lightening)
-    factors = if_wrong * lightening, if_wrong
     for row in range(len(weights)):
-        is_wrong = element(votes, element(leaves, row)) != element(labels, row)
-        put(
-            weights, row, max(element(weights, row) * (factors[0] + is_wrong * (factors[1] - factors[0])), LEAST_WEIGHT)
-        )
+        weight = element(weights, row)
+        weight *= -if_wrong if weight < 0 else if_wrong * lightening
+        put(weights, row, weight if weight > LEAST_WEIGHT else LEAST_WEIGHT)
     return error, coefficient
 
 
-def r2_update(residuals: Floats, negligible: float, loss: str, rate: float, weights: Floats) -> tuple[float, float]:
-    """Reweight after a regressor, using up its residuals. Returns its error and its coefficient, 0 if it is too weak."""
-    losses = np.abs(residuals, out=residuals)
-    largest = losses.max()
-    if largest <= negligible:
+def r2_update(predicted: Floats, y: Floats, loss: str, rate: float, weights: Floats) -> tuple[float, float]:
+    """Reweight after a regressor. Returns its error and its coefficient, which is 0 if it is too weak."""
+    losses = np.abs(predicted - y)
+    worst = losses.argmax()
+    largest = float(losses[worst])
+    if largest <= 1e-14 * abs(y[worst]):  # The rounding of a mean.
         return 0.0, 1.0
     losses *= 1 / largest
     if loss != "linear":
         losses = np.square(losses) if loss == "square" else 1 - np.exp(-losses)
-    error = float(np.einsum("i,i", weights, losses))
+    error = _sum_of_products(weights, losses)
     if error >= 0.5:
         return error, 0.0
-    coefficient = rate * float(np.log((1 - error) / error))
-    losses -= losses.max()
+    coefficient = rate * math.log((1 - error) / error)
+    losses -= losses[worst]
     losses *= coefficient
-    weights *= np.exp(losses, out=losses)
-    weights *= 1 / weights.sum()
-    np.maximum(weights, LEAST_WEIGHT, out=weights)
+    np.exp(losses, out=losses)
+    _rescale(weights, losses, 1 / _sum_of_products(weights, losses))
     return error, coefficient
+
+
+@compiled(_nrt=False, fastmath={"reassoc"})
+def _sum_of_products(first: Floats, second: Floats) -> float:
+    """BLAS would round differently with each number of threads."""
+    total = 0.0
+    for row in range(len(first)):
+        total += element(first, row) * element(second, row)
+    return total
+
+
+@compiled(_nrt=False)
+def _rescale(weights: Floats, factors: Floats, scale: float) -> None:
+    for row in range(len(weights)):
+        put(weights, row, max(element(weights, row) * element(factors, row) * scale, LEAST_WEIGHT))
 
 
 @compiled(_nrt=False)
 def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: Labels, counts: Floats) -> None:
     """Count how often each row is drawn, as ``RandomState.choice`` draws from these uniform numbers.
 
-    `guide` (Chen and Asau, 1974) takes a number to within a step or two of its row. It has two places more than the
-    rows, and `cumulative` as many as they.
+    `guide` (Chen and Asau, 1974) takes a number to within a step or two of its row. Its length is two more than a
+    power of two, and that of `cumulative` is the number of rows.
     """
     n_rows, running = len(weights), 0.0
     for row in range(n_rows):
         running += element(weights, row)
         put(cumulative, row, running)
     for row in range(n_rows):
-        put(cumulative, row, element(cumulative, row) / running)
+        put(cumulative, row, element(cumulative, row) * (1 / running))
         put(counts, row, 0.0)
-        put(guide, row, 0)
+    put(cumulative, n_rows - 1, 1.0)
+    n_places = len(guide) - 2
+    for place in range(len(guide)):
+        put(guide, place, 0)
     for row in range(n_rows):
-        put(guide, np.int64(element(cumulative, row) * n_rows) + 1, row + 1)
+        place = np.int64(element(cumulative, row) * n_places) + 1
+        put(guide, place, element(guide, place) + 1)
     first = 0
-    for place in range(n_rows):
-        first = max(first, element(guide, place))
+    for place in range(n_places):
+        first += element(guide, place)
         put(guide, place, first)
     for draw in range(len(uniforms)):
         uniform = element(uniforms, draw)
-        row = np.int64(element(guide, min(np.int64(uniform * n_rows), n_rows - 1)))
-        for _ in range(3):  # Without a branch to mispredict.
+        row = np.int64(element(guide, np.int64(uniform * n_places)))
+        for _ in range(2):  # Without a branch to mispredict.
             row += element(cumulative, row) <= uniform
         while element(cumulative, row) <= uniform:
             row += 1

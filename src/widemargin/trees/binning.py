@@ -2,7 +2,7 @@
 
 A `column` is a feature that can be split, or 255 categories of a categorical one. It has `n_bins` bins and then one
 for missing values. Histograms read by rows: a dense column is a byte of each row, while a sparse column appears only
-in the rows where it is outside its `default_bin`. Partitioning reads by columns: a byte for each row or, where that
+in the rows where it is outside its `default_bin`, or else as part of a bundle. Partitioning reads by columns: a byte for each row or, where that
 would waste memory, a list of entries.
 """
 
@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element
 from widemargin._runtime.threads import run_tasks, split_range
+from widemargin.trees.bundling import Bundle, find_bundles
 from widemargin.trees.edges import Edges, bin_of, search_tables
 from widemargin.trees.intrinsics import put
-from widemargin.trees.matrix import Matrix, as_matrix, stored_value
+from widemargin.trees.matrix import Matrix, as_matrix, prefetch_value, stored_value
 from widemargin.trees.nodes import CODES_PER_SET, NUMERIC
 
 Bytes = NDArray[np.uint8]
@@ -48,6 +49,8 @@ COLUMN = np.dtype(
 # 256 would put the low bins of every column in the same cache sets.
 DENSE_STRIDE = 260
 SLOTS_PER_VECTOR = 4
+# Rows are copied this many bytes at a time, the last row too.
+ROW_PADDING = 32
 MOST_COLUMNS = 1 << 22
 _SPARSE_SHARE, _FEWEST_SPARSE_COLUMNS, _BYTE_COLUMN_SHARE = 0.5, 4, 1 / 32
 _ROWS_PER_TILE, _VALUES_PER_TASK = 256, 1 << 19
@@ -61,6 +64,8 @@ class BinnedTable(NamedTuple):
     columns: Records
     edges: NDArray[np.float64]
     row_bins: Bytes
+    #: For each code of each bundle, in the order of spreading: its tally, and the two that it is added to.
+    spreads: NDArray[np.int32]
     row_starts: Integers
     row_tallies: NDArray[np.uint32]
     byte_columns: Bytes
@@ -76,10 +81,6 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
     share = np.where(numeric, edges.uncommon_share[columns["feature"]], 1)
     sparse = share <= _SPARSE_SHARE
     sparse &= sparse.sum() >= _FEWEST_SPARSE_COLUMNS
-    n_dense = int((~sparse).sum())
-    sparse_slots = columns["n_slots"] * sparse
-    columns["tally"] = np.where(sparse, n_dense * DENSE_STRIDE + _starts(sparse_slots), _starts(~sparse) * DENSE_STRIDE)
-
     stored = ~sparse | (share >= _BYTE_COLUMN_SHARE) | isinstance(X, np.ndarray)
     columns["byte_column"] = np.where(stored, _starts(stored), -1)
     byte_columns = np.empty((stored.sum(), len(rows)), np.uint8)
@@ -91,17 +92,43 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
     else:
         entries = _bin_sparse(X if len(rows) == X.shape[0] else X[rows], columns, tables, sparse, byte_columns)
 
-    row_bins = np.empty(len(rows) * n_dense + 8, np.uint8)  # The last row is read in words of eight too.
+    bundles = find_bundles(len(rows), columns, *entries)
+    spreads = _place_tallies(columns, sparse, bundles)
     dense = columns["byte_column"][~sparse]
-    run_tasks(lambda part: _transpose(byte_columns, dense, *part, row_bins), ranges, n_threads)
-    by_row = _entries_by_row(len(rows), columns, *entries)
+    n_dense = len(dense) + len(bundles)
+    row_bins = np.empty(len(rows) * n_dense + ROW_PADDING, np.uint8)
+
+    def transpose(part: tuple[int, int]) -> None:
+        out = row_bins[part[0] * n_dense : part[1] * n_dense].reshape(part[1] - part[0], n_dense)
+        _transpose(byte_columns, dense, part[0], out)
+        for place, bundle in enumerate(bundles, len(dense)):
+            out[:, place] = bundle.codes[slice(*part)]
+
+    run_tasks(transpose, ranges, n_threads)
+    for bundle in bundles:
+        sparse[bundle.columns] = False
+    by_row = _entries_by_row(len(rows), columns, sparse, *entries)
     if stored.all():
         entries = entries[0][:0].copy(), entries[1][:0].copy()
-    return BinnedTable(len(rows), n_dense, columns, tables, row_bins, *by_row, byte_columns.ravel(), *entries)
+    return BinnedTable(len(rows), n_dense, columns, tables, row_bins, spreads, *by_row, byte_columns.ravel(), *entries)
 
 
 def _starts(sizes: NDArray[Any]) -> Integers:
     return np.cumsum(sizes) - sizes
+
+
+def _place_tallies(columns: Records, sparse: Any, bundles: list[Bundle]) -> NDArray[np.int32]:
+    """Lay out a tally: the dense columns, the bundles, and the sparse columns. Returns the table's `spreads`."""
+    n_plain = int((~sparse).sum())
+    first_sparse = (n_plain + len(bundles)) * DENSE_STRIDE
+    sparse_starts = first_sparse + _starts(columns["n_slots"] * sparse)
+    columns["tally"] = np.where(sparse, sparse_starts, _starts(~sparse) * DENSE_STRIDE)
+    spreads = [np.empty((0, 3), np.int64)]
+    for place, bundle in enumerate(bundles, n_plain):
+        (extended, column, found), start = bundle.origins.T, place * DENSE_STRIDE
+        codes = np.arange(1, len(found) + 1)
+        spreads.append(np.column_stack([start + codes, start + extended, columns["tally"][column] + found])[::-1])
+    return np.concatenate(spreads, dtype=np.int32)
 
 
 def _list_columns(edges: Edges, n_categories: Integers) -> tuple[Records, NDArray[np.float64]]:
@@ -136,13 +163,17 @@ def _bin(value: float, first_code: int, tables: NDArray[np.float64], start: int,
 
 @compiled(_nrt=False)
 def _bin_dense(matrix: Matrix, rows: Rows, first: int, stop: int, columns: Records, tables: Any, out: Bytes) -> None:
-    for tile in range(first, stop, _ROWS_PER_TILE):
+    # The cache lines of a tile's rows must last while the columns that they hold are binned.
+    tile_rows = _ROWS_PER_TILE if matrix.row_step <= 32 else 32
+    for tile in range(first, stop, tile_rows):
         for index in range(len(columns)):
             column = columns[index]
             first_code, start, n_bins = column.first_code, column.edges, column.n_bins
             offset = column.feature * matrix.column_step
-            for row in range(tile, min(tile + _ROWS_PER_TILE, stop)):
-                value = stored_value(matrix, element(rows, row) * matrix.row_step + offset)
+            for row in range(tile, min(tile + tile_rows, stop)):
+                position = element(rows, row) * matrix.row_step + offset
+                prefetch_value(matrix, position + tile_rows * matrix.row_step)
+                value = stored_value(matrix, position)
                 put(out, index * len(rows) + row, _bin(value, first_code, tables, start, n_bins))
 
 
@@ -185,19 +216,21 @@ def _compress(byte_columns: Bytes, columns: Records, sparse: Any) -> tuple[Rows,
     return np.concatenate(rows), np.concatenate(bins)
 
 
-def _entries_by_row(n_rows: int, columns: Records, rows: Rows, bins: Bytes) -> tuple[Integers, NDArray[np.uint32]]:
-    if len(rows) == 0:
+def _entries_by_row(n_rows: int, columns: Records, chosen: Any, rows: Rows, bins: Bytes) -> tuple[Integers, Any]:
+    lengths = columns["stop_entry"] - columns["first_entry"]
+    if not lengths[chosen].any():
         return np.empty(0, np.int64), np.empty(0, np.uint32)
-    tallies = np.repeat(columns["tally"].astype(np.uint32), columns["stop_entry"] - columns["first_entry"]) + bins
+    tallies = np.repeat(columns["tally"].astype(np.uint32), lengths) + bins
     starts = np.append(columns["first_entry"], len(rows)).astype(np.int32 if len(rows) < 1 << 31 else np.int64)
-    by_row = scipy.sparse.csc_array((tallies, rows, starts), shape=(n_rows, len(columns))).tocsr()
+    by_column = scipy.sparse.csc_array((tallies, rows, starts), shape=(n_rows, len(columns)))
+    by_row = (by_column[:, chosen] if lengths[~chosen].any() else by_column).tocsr()
     return by_row.indptr.astype(np.int64), by_row.data
 
 
 @compiled(_nrt=False)
-def _transpose(byte_columns: Bytes, chosen: Integers, first: int, stop: int, out: Bytes) -> None:
-    for tile in range(first, stop, _ROWS_PER_TILE):
+def _transpose(byte_columns: Bytes, chosen: Integers, first: int, out: Bytes) -> None:
+    for tile in range(0, len(out), _ROWS_PER_TILE):
         for place in range(len(chosen)):
-            start = chosen[place] * byte_columns.shape[1]
-            for row in range(tile, min(tile + _ROWS_PER_TILE, stop)):
-                put(out, row * len(chosen) + place, element(byte_columns, start + row))
+            start = chosen[place] * byte_columns.shape[1] + first
+            for row in range(tile, min(tile + _ROWS_PER_TILE, len(out))):
+                put(out, row * out.shape[1] + place, element(byte_columns, start + row))

@@ -15,7 +15,7 @@ from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element, prefetch
 from widemargin._runtime.threads import run_tasks
 from widemargin.trees.intrinsics import float_bits, put
-from widemargin.trees.matrix import Matrix, as_matrix, stored_value
+from widemargin.trees.matrix import Matrix, as_matrix, prefetch_value, stored_value
 
 Result = TypeVar("Result")
 Floats = NDArray[np.float64]
@@ -23,7 +23,7 @@ Positions = NDArray[np.int64]
 Rows = NDArray[np.int32]
 
 _BLOCK_ENTRIES = 1 << 17
-_ROWS_PER_TILE = 256
+_ROWS_PER_TILE = 64
 
 
 class SortedColumns(NamedTuple):
@@ -46,8 +46,9 @@ def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows
         sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
         common = np.array(sample[len(sample) // 2], np.float64)
         common[np.isnan(common)] = 0
-        # Reading fewer columns of a C-ordered table wastes most of each cache line.
-        width = max(_BLOCK_ENTRIES // len(rows), 4 if len(rows) < 1 << 20 else 2)
+        # Reading fewer than a few columns of a C-ordered table wastes most of each cache line.
+        width = int(_BLOCK_ENTRIES / (len(rows) * max((sample != common).mean(), 1 / 8)))
+        width = max(width, 4 if len(rows) < 1 << 20 else 2)
         edges = [*range(0, X.shape[1], width), X.shape[1]]
 
         def read(first: int, stop: int) -> SortedColumns:
@@ -85,7 +86,8 @@ def _sort(first: int, common: Floats, starts: Positions, stops: Positions, rows:
     position_bits = int(lengths.max()).bit_length()
     keys = np.empty(new_starts[-1], np.int64)
     _pack(starts, stops, values, position_bits, 63 - position_bits - (len(starts) - 1).bit_length(), keys)
-    keys.sort()
+    if (keys[1:] < keys[:-1]).any():  # Indicator columns are in order already.
+        keys.sort()
     sorted_rows, sorted_values = _entries(len(keys))
     if not _unpack(starts, new_starts, rows, values, position_bits, keys, sorted_rows, sorted_values):
         order = np.lexsort((sorted_values, np.repeat(np.arange(len(starts)), lengths)))
@@ -101,7 +103,9 @@ def _read_dense(
         for column in range(len(common)):
             cursor, skipped, offset = stops[column], common[column], (first + column) * matrix.column_step
             for index in range(tile, min(tile + _ROWS_PER_TILE, len(rows))):
-                value = stored_value(matrix, element(rows, index) * matrix.row_step + offset)
+                position = element(rows, index) * matrix.row_step + offset
+                prefetch_value(matrix, position + _ROWS_PER_TILE * matrix.row_step)
+                value = stored_value(matrix, position)
                 put(found, cursor, index)
                 put(values, cursor, value)
                 cursor += value != skipped
@@ -122,12 +126,11 @@ def _pack(
     cursor, missing = 0, (1 << value_bits) - 1
     for column in range(len(starts)):
         start, length = starts[column], stops[column] - starts[column]
-        low, high = 1 << 61, -(1 << 61)
+        lowest, highest = np.inf, -np.inf
         for index in range(length):
             value = element(values, start + index)
-            ordinal = _ordinal(value)
-            low = min(low, ordinal if value == value else low)
-            high = max(high, ordinal if value == value else high)
+            lowest, highest = value if value < lowest else lowest, value if value > highest else highest
+        low, high = _ordinal(lowest), _ordinal(highest)
         shift = 0
         while (high - low) >> shift >= missing:
             shift += 1

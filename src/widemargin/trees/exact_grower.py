@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from widemargin._runtime.memory import aligned_empty
 from widemargin.trees import team
 from widemargin.trees.exact_plan import grow_exactly
-from widemargin.trees.exact_state import BEST, CLASSES, DONE, FIRST_CLASS, START, STATE, ExactWorkspace
+from widemargin.trees.exact_state import BEST, CLASSES, DONE, FIRST_CLASS, NUMBERS, SIGNS, START, STATE, ExactWorkspace
 from widemargin.trees.forest import NO_SETS
 from widemargin.trees.nodes import NODE
-from widemargin.trees.presorted import SEGMENTS, PresortedTable
+from widemargin.trees.presorted import BLOCK, SEGMENTS, PresortedTable
 from widemargin.trees.records import filled_record
 
 _THREADED_ENTRIES = 1 << 17
@@ -46,8 +46,8 @@ class ExactGrower:
     def __init__(
         self, table: PresortedTable, kind: int, targets: NDArray[Any], settings: ExactSettings, n_threads: int
     ) -> None:
-        self._table, self._board = table, team.new_board()
         self._n_threads = n_threads if len(table.entries) >= _THREADED_ENTRIES else 1
+        self._table, self._board = table, team.new_board(self._n_threads)
         self._workspace = workspace = _allocate(table, kind, targets, settings, self._n_threads)
         self._state = workspace.state[0]
         self.weights, self.targets, self.leaves = workspace.weights, workspace.targets, workspace.leaves
@@ -96,14 +96,15 @@ def _allocate(
         nodes=np.zeros(2 * min(n_rows, 2 ** min(max_depth, 31)), NODE),
         weights=np.empty(n_rows),
         targets=np.array(targets, np.float64),
-        products=np.empty(n_rows),
+        products=aligned_empty({NUMBERS: 2 * n_rows, SIGNS: n_rows, CLASSES: 0}[kind], np.float64),
         labels=np.array(targets if kind == CLASSES else [], np.int32),
         leaves=np.zeros(n_rows, np.int32),
         entries=np.zeros(len(table.entries) if partitions else 0, np.uint32),
         bounds=bounds,
         stack=np.zeros((n_slots, 2), np.int64),
         sums=aligned_empty((2 + 2 * n_members) * width, np.float64).reshape(-1, width),
-        spare=np.empty((n_members, n_rows + 1 if partitions else 0), np.uint32),
+        blocks=np.empty((n_members, 4 * (n_rows // BLOCK + 8))),
+        spare=np.empty((n_members, n_rows + BLOCK if partitions else 0), np.uint32),
         parts=np.append(np.unique(np.searchsorted(feature_starts, shares[:-1])), n_features).astype(np.int64),
         best=np.zeros(n_members, BEST),
     )

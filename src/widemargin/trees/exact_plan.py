@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import element
+from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
 from widemargin.trees import team
 from widemargin.trees.exact_splitting import Entries, add_entries, copy_sums, row_of, scan_features
 from widemargin.trees.exact_state import (
     CLASSES,
     DONE,
     FIRST_CLASS,
+    NUMBERS,
     PARTITION,
     PRODUCT,
     SCAN,
@@ -24,12 +25,14 @@ from widemargin.trees.exact_state import (
     WEIGHT,
     ExactWorkspace,
 )
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import HAS_COMPRESS, compress, put
 from widemargin.trees.matrix import midpoint, value_at
 from widemargin.trees.nodes import LEAF, NUMERIC
-from widemargin.trees.presorted import LOW, MISSING, SEGMENTS, PresortedTable
+from widemargin.trees.presorted import BLOCK, LOW, MISSING, SEGMENTS, PresortedTable
 
 _SHARED_ENTRIES = 8192
+# Less than this share of a node's weight is lost in the rounding of the other side's.
+_LEAST_SHARE = 1e-13
 # After about this many entries, Python gets a turn, so that Ctrl-C is seen.
 _MOST_EFFORT = 1 << 26
 
@@ -48,7 +51,7 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
                 scan_features(w, entries, s.source, first, stop, member)
             else:
                 _partition(w, entries, SEGMENTS * first, SEGMENTS * stop + (task == len(w.parts) - 2), member)
-            team.finish(board)
+            team.finish(board, member)
         elif s.effort > _MOST_EFFORT:
             s.effort = 0
             team.dismiss(board)
@@ -63,16 +66,37 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
 
 
 @inlined
+def _keep(block: Any, kept: int, new: int, pending: int, out: Entries, at: int) -> tuple[int, int]:
+    """Append the entries of a block whose bit is set in `kept`. Returns the new end, and the mark still to be passed on.
+
+    The mark of a new value on a dropped entry passes to the next that is kept, as a carry runs through an addition.
+    """
+    dropped = kept ^ ((1 << BLOCK) - 1)
+    carried = dropped + (new & dropped) + pending
+    marked = where(mask_from_bits(carried, BLOCK), block | 1, block)
+    store(out, at, compress(marked, mask_from_bits(kept, BLOCK)))
+    return at + count_bits(kept), carried >> BLOCK
+
+
+@inlined
 def _partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, member: int) -> None:
-    """Split a range of segments between the rows in ``s.left_node`` and the others, keeping their order."""
+    """Split a range of segments by the rows' leaves, keeping their order. A left child has an odd number."""
     s, bounds, out, spare, leaves = w.state[0], w.bounds, w.entries, w.spare, w.leaves
-    width, left_node, first_right = bounds.shape[1], s.left_node, member * spare.shape[1]
+    width, first_right = bounds.shape[1], member * spare.shape[1]
     for segment in range(2 * first, 2 * stop, 2):
         start, end = element(bounds, s.source * width + segment), element(bounds, s.source * width + segment + 1)
-        left, right, new_on_left, new_on_right = start, first_right, 0, 0
-        for index in range(start, end):
+        left, right, new_on_left, new_on_right, rest = start, first_right, 0, 0, start
+        while HAS_COMPRESS and rest + BLOCK <= end:
+            block = load(entries, rest, BLOCK)
+            lefts, new = 0, bits(block & 1 != 0)
+            for index in range(rest + BLOCK - 1, rest - 1, -1):  # Twice as fast as the processor's gather.
+                lefts = 2 * lefts + (element(leaves, row_of(entries, index)) & 1)
+            left, new_on_left = _keep(block, lefts, new, new_on_left, out, left)
+            right, new_on_right = _keep(block, lefts ^ ((1 << BLOCK) - 1), new, new_on_right, spare, right)
+            rest += BLOCK
+        for index in range(rest, end):
             entry = np.int64(element(entries, index))
-            goes_left = np.int64(element(leaves, entry >> 1) == left_node)
+            goes_left = np.int64(element(leaves, entry >> 1) & 1)
             new_on_left, new_on_right = new_on_left | entry & 1, new_on_right | entry & 1
             put(out, left, entry | new_on_left)
             put(spare, right, entry | new_on_right)
@@ -90,13 +114,14 @@ def _partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, membe
 def _next_phase(table: PresortedTable, w: ExactWorkspace) -> int:
     s = w.state[0]
     if s.phase == START:
-        for row in range(len(w.leaves)):
+        for row in range(len(w.leaves) if s.kind == SIGNS else 0):
             put(w.products, row, element(w.weights, row) * element(w.targets, row))
+        for row in range(len(w.leaves)):
             put(w.leaves, row, 0 if element(w.weights, row) > 0 else -1)
         s.n_nodes, s.source, s.top, s.count = 1, 0, s.resampled, len(w.leaves)
         w.stack[s.top, 0] = w.stack[s.top, 1] = 0
         if s.resampled:
-            s.left_node, s.left_slot, s.right_slot = 0, 1, 2
+            s.left_slot, s.right_slot = 2, 1
             return PARTITION
     elif s.phase == SCAN and _split(table, w):
         return PARTITION
@@ -115,7 +140,8 @@ def _make_leaf(w: ExactWorkspace, index: int, row_of_sums: int) -> None:
     """Set a node's weighted mean target and its heaviest class, the first of any that tie."""
     s, leaf, sums, at = w.state[0], w.nodes[index], w.sums, row_of_sums * w.sums.shape[1]
     leaf.feature, leaf.left, leaf.category_set, leaf.missing_left = LEAF, 0, NUMERIC, 0
-    leaf.threshold, leaf.gain, leaf.value = 0.0, 0.0, element(sums, at + PRODUCT) / element(sums, at + WEIGHT)
+    leaf.threshold, leaf.gain = 0.0, 0.0
+    leaf.value = s.centre + element(sums, at + PRODUCT) / element(sums, at + WEIGHT)
     leaf.output = s.kind == SIGNS and leaf.value > 1e-11
     for label in range(s.n_classes):
         if element(sums, at + FIRST_CLASS + label) > element(sums, at + FIRST_CLASS + leaf.output) * (1 + 1e-11):
@@ -129,16 +155,39 @@ def _rows_of(w: ExactWorkspace) -> tuple[int, int]:
 
 
 @inlined
+def _centre_rows(w: ExactWorkspace, entries: Entries, start: int, stop: int, centre: float) -> tuple[float, float]:
+    weights, targets, products, weight, product = w.weights, w.targets, w.products, 0.0, 0.0
+    for index in range(start, stop):
+        row = row_of(entries, index)
+        own, centred = element(weights, row), element(weights, row) * (element(targets, row) - centre)
+        put(products, 2 * row, own)
+        put(products, 2 * row + 1, centred)
+        weight, product = weight + own, product + centred
+    return weight, product
+
+
+@inlined
 def _measure(w: ExactWorkspace, entries: Entries) -> bool:
     """Sum the node in slot ``s.source``, and say whether to look for a split."""
     s = w.state[0]
     index, depth, (start, stop) = w.stack[s.source, 0], w.stack[s.source, 1], _rows_of(w)
     copy_sums(w.sums, -1, 0)
-    add_entries(w, entries, start, stop, 0)
+    if s.kind != NUMBERS:
+        add_entries(w, entries, start, stop, 0)
+    # Bounds are tight only for targets near their mean. A child's is known from its parent; the root's takes a pass.
+    for _ in range(0 if s.kind != NUMBERS else 1 if depth else 2):
+        s.centre = w.nodes[index].value if depth or w.sums[0, WEIGHT] else 0.0
+        w.sums[0, WEIGHT], w.sums[0, PRODUCT] = _centre_rows(w, entries, start, stop, s.centre)
+        w.nodes[index].value = s.centre + w.sums[0, PRODUCT] / w.sums[0, WEIGHT]
     _make_leaf(w, index, 0)
-    s.count, s.weight, s.mean = stop - start, w.sums[0, WEIGHT], w.nodes[index].value
+    s.count, s.weight = stop - start, w.sums[0, WEIGHT]
     if depth == 0:
         s.min_weight = max(s.min_weight_share * s.weight, s.min_repeats) * (1 - 1e-12)
+    s.lightest = max(s.min_weight, _LEAST_SHARE * s.weight)
+    if s.least_error:  # The error is least where a side's sum is furthest from half the node's.
+        s.slope, s.shift, s.base, s.curve = 0.0, w.sums[0, PRODUCT] / 2, 1.0, 0.0
+    else:
+        s.slope, s.shift, s.base, s.curve = w.sums[0, PRODUCT] / s.weight, 0.0, 0.0, 1 / s.weight
     # The first target that differs from the first row's gives the size of what rounding can hide.
     spread, first = 0.0, element(w.targets, row_of(entries, start))
     while start < stop and spread == 0:
@@ -209,7 +258,7 @@ def _split(table: PresortedTable, w: ExactWorkspace) -> bool:
         return False
     s.top = max(s.source, 1) + 1
     left_is_smaller = (2 * n_inner <= s.count) == (best.segment == LOW)
-    s.left_node, s.left_slot, s.right_slot = left, s.top - (not left_is_smaller), s.top - left_is_smaller
+    s.left_slot, s.right_slot = s.top - (not left_is_smaller), s.top - left_is_smaller
     w.stack[s.left_slot, 0], w.stack[s.right_slot, 0] = left, left + 1
     w.stack[s.left_slot, 1] = w.stack[s.right_slot, 1] = depth + 1
     return True
@@ -217,14 +266,19 @@ def _split(table: PresortedTable, w: ExactWorkspace) -> bool:
 
 @inlined
 def _walk_absent_rows(table: PresortedTable, w: ExactWorkspace) -> None:
-    absent, count = w.spare, 0
+    nodes, leaves, absent, count = w.nodes, w.leaves, w.spare, 0
     for row in range(len(w.leaves)):
         put(absent, count, row)
-        count += element(w.leaves, row) < 0
-    for place in range(count):
-        row, index = np.int64(element(absent, place)), np.uint64(0)
-        while w.nodes[index].feature != LEAF:
-            node = w.nodes[index]
+        count += element(leaves, row) < 0
+        put(leaves, row, max(element(leaves, row), 0))
+    # One level at a time for all rows, so that their steps overlap.
+    while count and nodes[0].feature != LEAF:
+        n_walking, count = count, 0
+        for place in range(n_walking):
+            row = np.int64(element(absent, place))
+            node = nodes[np.uint32(element(leaves, row))]
             value = value_at(table.matrix, element(table.rows, row), node.feature)
-            index = np.uint64(node.left + ((value > node.threshold) | (np.isnan(value) & (node.missing_left == 0))))
-        put(w.leaves, row, index)
+            child = node.left + (value > node.threshold if value == value else node.missing_left == 0)
+            put(leaves, row, child)
+            put(absent, count, row)
+            count += nodes[np.uint32(child)].feature != LEAF

@@ -6,6 +6,9 @@ target, that is the fall in Gini impurity.
 
 Gains are compared after rounding to 24 bits, and ties go to the first feature and the lowest threshold, so that
 rounding errors do not choose among equal splits.
+
+Most splits are never evaluated. Sums over blocks of entries bound the gain inside each block, and only blocks that
+could hold the best split are walked entry by entry.
 """
 
 from typing import Any
@@ -14,17 +17,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import VECTOR_BYTES, element, fma, load, prefetch, splat, store, total
+from widemargin._runtime.simd import (
+    VECTOR_BYTES,
+    absolute,
+    bits,
+    element,
+    fma,
+    lane,
+    load,
+    shuffle,
+    splat,
+    store,
+    total,
+)
 from widemargin.trees.exact_state import CLASSES, FIRST_CLASS, PRODUCT, SIGNS, WEIGHT, ExactWorkspace
-from widemargin.trees.intrinsics import float_bits, float_from_bits, put
-from widemargin.trees.presorted import HIGH, LOOK_AHEAD, LOW, MISSING, SEGMENTS
+from widemargin.trees.intrinsics import float_bits, float_from_bits, interleave, put
+from widemargin.trees.presorted import BLOCK, HIGH, LOW, MISSING, SEGMENTS
 
 Entries = NDArray[np.uint32]
 Floats = NDArray[np.float64]
 
 _LANES = VECTOR_BYTES // 8
-# Less than this share of a node's weight is lost in the rounding of W - L.
-_LEAST_SHARE = 1e-13
+_FEWEST_BLOCKED = 64
+# A gain this much smaller than another cannot round to the same key.
+_MARGIN = 1 - 2e-7
 
 
 @inlined
@@ -40,17 +56,58 @@ def copy_sums(sums: Floats, source: int, target: int) -> None:
 
 
 @inlined
-def add_entries(w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int) -> None:
-    """Add some entries' rows to the sums at a flat position."""
-    sums, weight, product, by_class = w.sums, 0.0, 0.0, w.state[0].kind == CLASSES
+def _row_sums(products: Floats, row: int, signs: bool) -> tuple[float, float]:
+    """A row's weight, and its weighted target."""
+    if signs:
+        return abs(element(products, row)), element(products, row)
+    return element(products, 2 * row), element(products, 2 * row + 1)
+
+
+@inlined
+def _add_classes(w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int) -> float:
+    """Add some entries' rows to the class weights at a flat position, and return their weight."""
+    sums, weights, labels, weight = w.sums, w.weights, w.labels, 0.0
+    other = 0.0  # Two sums in turn, so that neither waits for its last addition.
     for index in range(start, stop):
         row = row_of(entries, index)
-        weight += element(w.weights, row)
-        if by_class:
-            place = at + FIRST_CLASS + element(w.labels, row)
-            put(sums, place, element(sums, place) + element(w.weights, row))
+        place, own = at + FIRST_CLASS + element(labels, row), element(weights, row)
+        put(sums, place, element(sums, place) + own)
+        weight, other = other + own, weight
+    return weight + other
+
+
+@inlined
+def _block_sums(products: Floats, entries: Entries, start: int, signs: bool) -> tuple[float, float, float]:
+    """Over a block of entries: the weight, the weighted targets, and their absolute values."""
+    sums = sizes = splat(0.0, products, 4)
+    for index in range(start, start + BLOCK, 4 if signs else 2):
+        first, second = row_of(entries, index), row_of(entries, index + 1)
+        if signs:
+            low = interleave(load(products, first, 1), load(products, second, 1))
+            high = interleave(
+                load(products, row_of(entries, index + 2), 1), load(products, row_of(entries, index + 3), 1)
+            )
         else:
-            product += element(w.products, row)
+            low, high = load(products, 2 * first, 2), load(products, 2 * second, 2)
+        values = shuffle(low, high, 0, 1, 4)
+        sums, sizes = sums + values, sizes + absolute(values)
+    if signs:
+        return total(sizes), total(sums), 0.0
+    return lane(sums, 0) + lane(sums, 2), lane(sums, 1) + lane(sums, 3), lane(sizes, 1) + lane(sizes, 3)
+
+
+@inlined
+def add_entries(w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int) -> None:
+    """Add some entries' rows to the sums at a flat position."""
+    sums, weight, product, kind = w.sums, 0.0, 0.0, w.state[0].kind
+    if kind == CLASSES:
+        weight, start = _add_classes(w, entries, start, stop, at), stop
+    while kind == SIGNS and start + BLOCK <= stop:
+        block = _block_sums(w.products, entries, start, True)
+        weight, product, start = weight + block[0], product + block[1], start + BLOCK
+    for index in range(start, stop):
+        own = _row_sums(w.products, row_of(entries, index), kind == SIGNS)
+        weight, product = weight + own[0], product + own[1]
     put(sums, at + WEIGHT, element(sums, at + WEIGHT) + weight)
     put(sums, at + PRODUCT, element(sums, at + PRODUCT) + product)
 
@@ -60,39 +117,93 @@ def _offer(s: Any, best: Any, candidate: tuple[int, int, int, int], count: int, 
     """Keep a split if it is allowed and beats `best`. One side has `count` entries of the segment, and this weight."""
     feature, segment, with_missing, n_missing = candidate
     n_side, n_known = count + with_missing * n_missing, s.count - n_missing
-    lighter = min(weight, s.weight - weight)
     if count == n_known or min(n_side, s.count - n_side) < s.min_leaf:
         return
-    if lighter < max(s.min_weight, _LEAST_SHARE * s.weight):
+    if min(weight, s.weight - weight) < s.lightest:
         return
-    gain = squared if s.least_error else squared * s.weight / (weight * (s.weight - weight))
+    gain = squared / (s.base + s.curve * weight * (s.weight - weight))
     key = float_from_bits((float_bits(gain + s.floor) + (1 << 27)) & -(1 << 28))
     missing_left = np.int64(n_missing > 0 and with_missing != segment)
     order = feature << 32 | missing_left << 31 | (count if segment == LOW else n_known - count)
     if key > best.key or (key == best.key and order < best.order):
-        best.key, best.order, best.gain, best.bar = key, order, gain, key * (1 - 2e-7) - s.floor
+        best.key, best.order, best.gain, best.bar = key, order, gain, max(best.bar, key * _MARGIN - s.floor)
         best.feature, best.segment, best.count, best.with_missing = feature, segment, count, with_missing
 
 
 @inlined
+def _value_ends(entries: Entries, start: int) -> int:
+    """A bit for each entry of a block that is the last of its value."""
+    return bits(load(entries, start + 1, BLOCK) & 1 != 0)
+
+
+@inlined
+def _list_blocks(
+    w: ExactWorkspace, entries: Entries, span: tuple[int, int, int], sums: tuple[float, float], member: int, signs: bool
+) -> int:
+    """List the blocks of a segment that could hold the best split, and then its remainder. Returns the list's end.
+
+    Each has its first entry, the weight and c before it, and a bound on its gain. The best split between two blocks
+    raises the member's bar at once, or each block on the way up to a peak would have to be walked.
+    """
+    s, blocks, at, best = w.state[0], w.blocks, member * w.blocks.shape[1], w.best[member]
+    (start, stop, n_missing), (weight, centred), bar = span, sums, best.bar
+    whole, mean, base, curve = s.weight, s.slope, s.base, s.curve
+    # The last entries are in no block, so a block is always followed by an entry of its segment.
+    rest = stop - 1 - (stop - start - 1) % BLOCK if stop - start > _FEWEST_BLOCKED else start
+    for first in range(start, rest, BLOCK):
+        added, product, size = _block_sums(w.products, entries, first, signs)
+        step, ends, weight_before, centred_before = product - mean * added, _value_ends(entries, first), weight, centred
+        weight, centred = weight + added, centred + step
+        if not ends:
+            continue
+        # Inside the block, c is furthest out if all the rises come first, or all the falls.
+        reach = (abs(centred_before + centred) + (added - mean * product if signs else size + abs(mean) * added)) / 2
+        after = base + curve * weight * (whole - weight)
+        least = max(min(base + curve * weight_before * (whole - weight_before), after), 0.0)
+        if reach * reach < bar * least:
+            continue
+        _put_block(blocks, at, first, weight_before, centred_before, reach * reach / least)
+        at += 4
+        # Missing rows may join either side, so the count has to suit both cases.
+        roomy = min(first + BLOCK - start, s.count - (first + BLOCK - start) - n_missing) >= s.min_leaf
+        if ends >> (BLOCK - 1) and roomy and min(weight, whole - weight) >= s.lightest:
+            bar = max(bar, (centred * centred / after + s.floor) * _MARGIN - s.floor)
+    _put_block(blocks, at, rest, weight, centred, np.inf)
+    best.bar = bar
+    return at + 4
+
+
+@inlined
+def _put_block(blocks: Floats, at: int, first: int, weight: float, centred: float, bound: float) -> None:
+    put(blocks, at, first)
+    put(blocks, at + 1, weight)
+    put(blocks, at + 2, centred)
+    put(blocks, at + 3, bound)
+
+
+@inlined
 def _scan_numbers(
-    w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int, best: Any, candidate: Any, signs: bool
+    w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int, member: int, candidate: Any, signs: bool
 ) -> None:
-    s, products, weights = w.state[0], w.products, w.weights
-    whole, weight, product, mean = s.weight, element(w.sums, at + WEIGHT), element(w.sums, at + PRODUCT), s.mean
-    # The weighted error is least where the side's sum is furthest from half the node's.
-    if s.least_error:
-        product, mean = product - mean * whole / 2, 0.0
-    slope, offset = (0.0, best.bar) if s.least_error else (best.bar / whole, 0.0)
-    for index in range(start, stop):
-        prefetch(products, row_of(entries, index + LOOK_AHEAD))
-        row = row_of(entries, index)
-        product += element(products, row)
-        weight += abs(element(products, row)) if signs else element(weights, row)
-        centred = product - mean * weight
-        if centred * centred >= slope * weight * (whole - weight) + offset and _ends_value(entries, index, stop):
-            _offer(s, best, candidate, index + 1 - start, weight, centred * centred)
-            slope, offset = (0.0, best.bar) if s.least_error else (best.bar / whole, 0.0)
+    s, best, blocks = w.state[0], w.best[member], w.blocks
+    whole, mean, weight = s.weight, s.slope, element(w.sums, at + WEIGHT)
+    centred = element(w.sums, at + PRODUCT) - mean * weight - s.shift
+    end = _list_blocks(w, entries, (start, stop, candidate[3]), (weight, centred), member, signs)
+    for block in range(member * blocks.shape[1], end, 4):
+        if element(blocks, block + 3) < best.bar:
+            continue
+        first, weight, centred = (
+            np.int64(element(blocks, block)),
+            element(blocks, block + 1),
+            element(blocks, block + 2),
+        )
+        base, curve = best.bar * s.base, best.bar * s.curve
+        for index in range(first, first + BLOCK if block + 4 < end else stop):
+            own, product = _row_sums(w.products, row_of(entries, index), signs)
+            weight, centred = weight + own, centred + (product - mean * own)
+            if centred * centred >= base + curve * weight * (whole - weight) and _ends_value(entries, index, stop):
+                _offer(s, best, candidate, index + 1 - start, weight, centred * centred)
+                base, curve = best.bar * s.base, best.bar * s.curve
 
 
 @inlined
@@ -114,19 +225,20 @@ def _squared_distance(sums: Floats, at: int, share: float) -> float:
 def _scan_classes(
     w: ExactWorkspace, entries: Entries, start: int, stop: int, at: int, best: Any, candidate: Any
 ) -> None:
-    s, sums, weights, labels = w.state[0], w.sums, w.weights, w.labels
-    weight, next_look = element(sums, at + WEIGHT), 0.0
-    for index in range(start, stop):
-        prefetch(weights, row_of(entries, index + LOOK_AHEAD))
-        row = row_of(entries, index)
-        place = at + FIRST_CLASS + element(labels, row)
-        put(sums, place, element(sums, place) + element(weights, row))
-        weight += element(weights, row)
-        if weight >= next_look and _ends_value(entries, index, stop):
+    s, sums, weight, next_look, index = w.state[0], w.sums, element(w.sums, at + WEIGHT), 0.0, start
+    while index < stop:
+        if index + BLOCK < stop and not _value_ends(entries, index):
+            weight, index = weight + _add_classes(w, entries, index, index + BLOCK, at), index + BLOCK
+            continue
+        for _ in range(min(BLOCK, stop - index)):
+            weight, index = weight + _add_classes(w, entries, index, index + 1, at), index + 1
+            if weight >= next_look and _ends_value(entries, index - 1, stop):
+                break
+        if weight >= next_look and _ends_value(entries, index - 1, stop):
             squared, rest = _squared_distance(sums, at, weight / s.weight), s.weight - weight
             needed = best.bar * weight * rest / s.weight
             if squared >= needed:
-                _offer(s, best, candidate, index + 1 - start, weight, squared)
+                _offer(s, best, candidate, index - start, weight, squared)
             else:
                 # More weight d lengthens c by at most sqrt(2) d, and shortens what it needs by at most the share
                 # d / rest, so no split can win before this.
@@ -146,7 +258,7 @@ def scan_features(w: ExactWorkspace, entries: Entries, slot: int, first: int, st
             copy_sums(sums, -1, missing)
             add_entries(w, entries, first_missing, stop_missing, missing)
             weight = element(sums, missing + WEIGHT)
-            centred = element(sums, missing + PRODUCT) - s.mean * (s.weight / 2 if s.least_error else weight)
+            centred = element(sums, missing + PRODUCT) - s.slope * weight - s.shift
             squared = _squared_distance(sums, missing, weight / s.weight) if s.kind == CLASSES else centred * centred
             _offer(s, best, (feature, HIGH, 1, n_missing), 0, weight, squared)
         for turn in range(4 if n_missing else 2):
@@ -159,6 +271,6 @@ def scan_features(w: ExactWorkspace, entries: Entries, slot: int, first: int, st
             if s.kind == CLASSES:
                 _scan_classes(w, entries, start, end, side, best, candidate)
             elif s.kind == SIGNS:
-                _scan_numbers(w, entries, start, end, side, best, candidate, True)
+                _scan_numbers(w, entries, start, end, side, member, candidate, True)
             else:
-                _scan_numbers(w, entries, start, end, side, best, candidate, False)
+                _scan_numbers(w, entries, start, end, side, member, candidate, False)

@@ -18,10 +18,13 @@ STATE = record(
     # Settings
     "kind least_error resampled n_classes max_depth min_split min_leaf n_members "
     # This tree
-    "phase n_nodes top source left_slot right_slot left_node effort "
+    "phase n_nodes top source left_slot right_slot effort "
     # The node that is being split
     "count",
-    "min_weight_share min_repeats min_weight weight mean floor",
+    "min_weight_share min_repeats min_weight weight lightest floor "
+    # Its targets are measured from `centre`. A side of weight L whose targets sum to Z has c = Z - slope L - shift,
+    # and the gain c**2 / (base + curve L (weight - L)).
+    "centre slope shift base curve",
 )
 
 # A member's best split so far: the first `count` entries of a feature's `segment`, and perhaps the missing ones.
@@ -36,6 +39,7 @@ class ExactWorkspace(NamedTuple):
     nodes: NDArray[Any]
     weights: NDArray[np.float64]
     targets: NDArray[np.float64]
+    #: Each row's weight times its target. For NUMBERS the weight comes before it, on the same cache line.
     products: NDArray[np.float64]
     labels: NDArray[np.int32]
     leaves: NDArray[np.int32]
@@ -46,6 +50,7 @@ class ExactWorkspace(NamedTuple):
     stack: NDArray[np.int64]
     #: Rows of sums: the node's, a child's, and then two for each member.
     sums: NDArray[np.float64]
+    blocks: NDArray[np.float64]
     spare: NDArray[np.uint32]
     parts: NDArray[np.int64]
     best: NDArray[Any]

@@ -11,7 +11,15 @@ from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.threads import run_tasks, split_range, thread_count
 from widemargin.trees.matrix import Matrix, as_matrix
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NODE, NUMERIC
-from widemargin.trees.prediction import EXIT, STEP, TILE_ROWS, add_tree_scores, plan_steps
+from widemargin.trees.prediction import (
+    EXIT,
+    FEWEST_TILED_ROWS,
+    LABEL_ROOM,
+    STEP,
+    TILE_ROWS,
+    add_tree_scores,
+    plan_steps,
+)
 
 Floats = NDArray[np.float64]
 
@@ -115,11 +123,11 @@ class Forest:
 
     def add_range(self, matrix: Matrix, rows: tuple[int, int], trees: tuple[int, int], out: Floats, shift: int) -> None:
         """Add a range of trees to ``out[:, row - shift]`` for a range of rows, on this thread."""
-        few = rows[1] - rows[0] < 8
+        few = rows[1] - rows[0] < FEWEST_TILED_ROWS
         arrays = self._compiled_for_sparse if matrix.row_starts.size and not few else self._compiled
         tile = _NO_TILE if few else aligned_empty(2 * TILE_ROWS * (len(arrays[-2]) + 1), np.float64)
         tile.fill(0)
-        add_tree_scores(matrix, rows, trees, arrays, tile, np.empty(TILE_ROWS, np.int64), out, shift)
+        add_tree_scores(matrix, rows, trees, arrays, tile, np.empty(LABEL_ROOM, np.int64), out, shift)
 
     def to_state(self) -> dict[str, NDArray[Any]]:
         fields = {name: np.ascontiguousarray(self.nodes[name]) for name in _FIELDS}

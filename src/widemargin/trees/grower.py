@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from widemargin._runtime.memory import aligned_empty
 from widemargin.trees import team
-from widemargin.trees.binning import DENSE_STRIDE, BinnedTable
+from widemargin.trees.binning import DENSE_STRIDE, ROW_PADDING, BinnedTable
 from widemargin.trees.forest import NO_SETS
 from widemargin.trees.growth_plan import grow
 from widemargin.trees.growth_state import DONE, START, STATE, TOUCHED, WORK, Workspace
@@ -56,7 +56,7 @@ class HistogramGrower:
     """
 
     def __init__(self, table: BinnedTable, n_features: int, settings: TreeSettings, n_threads: int) -> None:
-        self._table, self._n_threads, self._board = table, n_threads, team.new_board()
+        self._table, self._n_threads, self._board = table, n_threads, team.new_board(n_threads)
         self._n_drawn = max(1, round(settings.row_share * table.n_rows))
         self._workspace = _allocate(table, n_features, settings, self._n_drawn, n_threads)
         self._state = self._workspace.state[0]
@@ -98,8 +98,7 @@ def _allocate(table: BinnedTable, n_features: int, settings: TreeSettings, n_dra
     max_leaves = min(most_leaves, settings.max_leaves or most_leaves)
     n_slots = int(columns["n_slots"].sum())
     tally_size = 2 * max(table.n_dense * DENSE_STRIDE, int((columns["tally"] + columns["n_slots"]).max(initial=0)))
-    row_bytes = -(-table.n_dense // 8) * 8
-    chunk = min(max(_CHUNK_BYTES // (row_bytes + 16), 1024), _LONGEST_CHUNK, n_rows + 63) // 64 * 64
+    chunk = min(max(_CHUNK_BYTES // (table.n_dense + 16), 1024), _LONGEST_CHUNK, n_rows + 63) // 64 * 64
     # Only as many leaves as there are splits to come can still be split. Without a limit the order is depth first.
     best_first = max_leaves < most_leaves
     n_histograms = max(2, min(max_leaves // 2 + 2 if best_first else 32, _POOL_BYTES // (16 * n_slots + 1)))
@@ -118,7 +117,7 @@ def _allocate(table: BinnedTable, n_features: int, settings: TreeSettings, n_dra
         count_bits=n_rows.bit_length(),
         tally_size=tally_size,
         tally_stride=tally_size + 2 * chunk,
-        words_stride=row_bytes * chunk,
+        words_stride=(table.n_dense * chunk + 2 * ROW_PADDING),
         histogram_size=2 * n_slots,
         longest_chunk=chunk,
         real_l2=settings.l2,
@@ -143,7 +142,7 @@ def _allocate(table: BinnedTable, n_features: int, settings: TreeSettings, n_dra
         free=np.zeros(n_histograms, np.int64),
         n_uncommon=np.zeros(n_histograms * len(columns), np.int32),
         tally=tally,
-        words=aligned_empty(n_members * row_bytes * chunk, np.uint8),
+        words=aligned_empty(n_members * (table.n_dense * chunk + 2 * ROW_PADDING), np.uint8),
         sides=np.zeros(2 * n_members * (chunk + PREFETCH_ROWS), np.uint32),
         counters=np.zeros(TOUCHED + n_members, np.int64),
         parts=parts.astype(np.int64),

@@ -52,7 +52,7 @@ def grow(board: team.Board, table: BinnedTable, w: Workspace) -> None:
             return
         if task != team.PLAN:
             run_task(table, w, member, task)
-            team.finish(board)
+            team.finish(board, member)
         elif s.phase == LABEL or s.effort > _MOST_EFFORT:
             s.phase, s.effort = DONE if s.phase == LABEL else s.phase, 0
             team.dismiss(board)

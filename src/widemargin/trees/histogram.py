@@ -28,12 +28,11 @@ from widemargin._runtime.simd import (
     store,
     where,
 )
-from widemargin.trees.binning import DENSE_STRIDE, SLOTS_PER_VECTOR, BinnedTable
+from widemargin.trees.binning import DENSE_STRIDE, ROW_PADDING, SLOTS_PER_VECTOR, BinnedTable
 from widemargin.trees.intrinsics import float_bits, float_from_bits, interleave, repeat_last_pair
 
 Integers = NDArray[np.int64]
 
-_WORD = 8
 _LANES = 2 * SLOTS_PER_VECTOR
 PREFETCH_ROWS = 24
 
@@ -62,13 +61,11 @@ def quantise(pairs: Integers, first: int, stop: int, g_scale: float, h_scale: fl
 
 
 @inlined
-def _add_words(
-    words: Any, start: int, pairs: Integers, first: int, count: int, tally: Any, at: int, width: int
-) -> None:
+def _add_columns(words: Any, start: int, stride: int, count: int, tally: Any, spare: int, at: int, width: int) -> None:
     for row in range(count):
-        pair = load(pairs, first + 2 * row, 2)
+        pair = load(tally, spare + 2 * row, 2)
         for byte in range(width):
-            slot = at + 2 * (byte * DENSE_STRIDE + np.int64(element(words, start + _WORD * row + byte)))
+            slot = at + 2 * (byte * DENSE_STRIDE + np.int64(element(words, start + stride * row + byte)))
             store(tally, slot, load(tally, slot, 2) + pair)
 
 
@@ -87,9 +84,8 @@ def add_rows(
 ) -> Any:
     """Add ``rows[first:first + count]`` to the tally that starts `at`, and return the sum of their pairs.
 
-    The rows are first copied to `words`, eight columns at a time, and their pairs to ``tally[spare:]``. That loop does
-    nothing but wait for memory, on many rows at once. Each later pass streams them into a part of the tally that fits
-    the first-level cache.
+    The rows are first copied to `words`, and their pairs to ``tally[spare:]``. That loop does nothing but wait for
+    memory, on many rows at once. Each later pass streams them into a part of the tally that fits the first-level cache.
     """
     n_dense, row_bins, total = table.n_dense, table.row_bins, splat(0, pairs, 2)
     for index in range(count):
@@ -100,22 +96,32 @@ def add_rows(
         pair = load(pairs, 2 * row, 2)
         store(tally, spare + 2 * index, pair)
         total += pair
-        for column in range(0, n_dense, _WORD):
-            store(words, first_word + column * count + _WORD * index, load(row_bins, row * n_dense + column, _WORD))
+        source, target = row * n_dense, first_word + index * n_dense
+        store(words, target, load(row_bins, source, ROW_PADDING))
+        if n_dense > ROW_PADDING:
+            for column in range(ROW_PADDING, n_dense, ROW_PADDING):
+                store(words, target + column, load(row_bins, source + column, ROW_PADDING))
     column = 0
     while column < n_dense:
-        start, target = first_word + (column & -_WORD) * count + column % _WORD, at + 2 * column * DENSE_STRIDE
+        start, target = first_word + column, at + 2 * column * DENSE_STRIDE
         width = 8 if n_dense - column >= 8 else 4 if n_dense - column >= 4 else 2 if n_dense - column >= 2 else 1
         # A constant width unrolls the inner loop.
         if width == 8:
-            _add_words(words, start, tally, spare, count, tally, target, 8)
+            _add_columns(words, start, n_dense, count, tally, spare, target, 8)
         elif width == 4:
-            _add_words(words, start, tally, spare, count, tally, target, 4)
+            _add_columns(words, start, n_dense, count, tally, spare, target, 4)
         elif width == 2:
-            _add_words(words, start, tally, spare, count, tally, target, 2)
+            _add_columns(words, start, n_dense, count, tally, spare, target, 2)
         else:
-            _add_words(words, start, tally, spare, count, tally, target, 1)
+            _add_columns(words, start, n_dense, count, tally, spare, target, 1)
         column += width
+    for spread in range(0, table.spreads.size, 3):
+        source = at + 2 * element(table.spreads, spread)
+        pair = load(tally, source, 2)
+        store(tally, source, splat(0, pair))
+        for other in range(1, 3):  # Code 0 is never read, so what piles up there does no harm.
+            target = at + 2 * element(table.spreads, spread + other)
+            store(tally, target, load(tally, target, 2) + pair)
     starts, entries = table.row_starts, table.row_tallies
     for index in range(count if starts.size else 0):
         prefetch(starts, np.int64(element(rows, first + index + PREFETCH_ROWS)))

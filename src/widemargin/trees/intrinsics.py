@@ -8,7 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._runtime.simd import Vector, address_of
+from widemargin._runtime.simd import CPU_FEATURES, Vector, address_of, call_llvm
+
+# Without its own instruction, `compress` is correct but slower than a scalar loop.
+HAS_COMPRESS = "+avx512f" in CPU_FEATURES
 
 
 @intrinsic
@@ -38,6 +41,17 @@ def interleave(_: Any, first: Any, second: Any) -> Any:
 def repeat_last_pair(_: Any, vector: Any) -> Any:
     """The last two lanes, in every pair of lanes."""
     return vector(vector), _picker([vector.lanes - 2 + lane % 2 for lane in range(vector.lanes)])
+
+
+@intrinsic
+def compress(_: Any, vector: Any, mask: Any) -> Any:
+    """The lanes where `mask` holds, moved to the front in order, and then zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"experimental.vector.compress.{vector.suffix}"
+        return call_llvm(builder, name, vector.llvm, [*values, vector.llvm(None)])
+
+    return vector(vector, mask), generate
 
 
 @intrinsic

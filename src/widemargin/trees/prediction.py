@@ -26,7 +26,9 @@ Sets = NDArray[np.uint8]
 _LANES = VECTOR_BYTES // 8
 TILE_ROWS = 8 * _LANES
 _MOST_TILED_NODES = 64 * _LANES
-_FEWEST_TILED_ROWS = 6
+FEWEST_TILED_ROWS = 6
+# The parts of the room for labels, when it is used for walking.
+_AT, _ROOT, _ROW, _WALKING, LABEL_ROOM = range(0, 5 * TILE_ROWS, TILE_ROWS)
 _LARGEST = float(np.finfo(np.float64).max)
 
 # One split, and one label's leaf. `column` counts in the tile, where the second copy of a column has NaN on the right.
@@ -144,6 +146,30 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
     store(out, 7 * _LANES, h)
 
 
+@inlined
+def _walk(matrix: Matrix, nodes: Records, sets: Sets, starts: Integers, rows: Any, trees: Any, room: Integers) -> None:
+    """Take each row to its leaf in each tree, all one level at a time so that their steps overlap."""
+    n_walkers = n_walking = 0
+    for tree in range(trees[0], trees[1]):
+        for row in range(rows[0], rows[1]):
+            root = element(starts, tree)
+            put(room, _AT + n_walkers, root)
+            put(room, _ROOT + n_walkers, root)
+            put(room, _ROW + n_walkers, row)
+            put(room, _WALKING + n_walking, n_walkers)
+            n_walkers, n_walking = n_walkers + 1, n_walking + (element(starts, tree + 1) > root + 1)
+    while n_walking:
+        n_before, n_walking = n_walking, 0
+        for place in range(n_before):
+            walker = element(room, _WALKING + place)
+            node = nodes[np.uint64(element(room, _AT + walker))]
+            right = _goes_right(node, sets, value_at(matrix, element(room, _ROW + walker), node.feature))
+            child = element(room, _ROOT + walker) + node.left + right
+            put(room, _AT + walker, child)
+            put(room, _WALKING + n_walking, walker)
+            n_walking += nodes[np.uint64(child)].feature != LEAF
+
+
 @compiled(_nrt=False)
 def add_tree_scores(
     matrix: Matrix,
@@ -157,18 +183,20 @@ def add_tree_scores(
 ) -> None:
     """Add the leaves of a range of trees to ``scores[:, row - shift]`` for a range of rows.
 
-    `tile` is zeros, with two columns for each used feature and two spare; it may be empty for a few rows.
+    `tile` is zeros, with two columns for each used feature and two spare; it may be empty for fewer rows than
+    FEWEST_TILED_ROWS.
     """
     nodes, starts, sets, steps, exits, used, places = forest
     width, sparse = scores.shape[1], matrix.row_starts.size > 0
     for first in range(rows[0], rows[1], TILE_ROWS):
         count = min(TILE_ROWS, rows[1] - first)
-        tiled = count >= _FEWEST_TILED_ROWS and tile.size > 0
+        tiled = count >= FEWEST_TILED_ROWS
         if tiled and sparse:
             _fill_sparse(matrix, first, count, places, tile, False)
         elif tiled:
             _fill_dense(matrix, first, count, used, tile)
-        for tree in range(trees[0], trees[1]):
+        tree = trees[0]
+        while tree < trees[1]:
             root, stop = starts[tree], starts[tree + 1]
             if tiled and stop - root <= _MOST_TILED_NODES:
                 # A tree of 2s + 1 nodes has s splits.
@@ -177,13 +205,14 @@ def add_tree_scores(
                     leaf = exits[np.uint64(root + element(labels, row))]
                     position = leaf.output * width + first - shift + row
                     put(scores, position, element(scores, position) + leaf.value)
+                tree += 1
                 continue
-            for row in range(first, first + count):
-                node = nodes[root]
-                while node.feature != LEAF:
-                    right = _goes_right(node, sets, value_at(matrix, row, node.feature))
-                    node = nodes[np.uint64(root + node.left + right)]
-                position = node.output * width + row - shift
+            n_trees = 1 if tiled else min(TILE_ROWS // count, trees[1] - tree)
+            _walk(matrix, nodes, sets, starts, (first, first + count), (tree, tree + n_trees), labels)
+            for walker in range(n_trees * count):
+                node = nodes[np.uint64(element(labels, _AT + walker))]
+                position = node.output * width + element(labels, _ROW + walker) - shift
                 put(scores, position, element(scores, position) + node.value)
+            tree += n_trees
         if tiled and sparse:
             _fill_sparse(matrix, first, count, places, tile, True)

@@ -18,11 +18,12 @@ from widemargin.trees.matrix import Matrix, as_matrix
 
 LOW, HIGH, MISSING = range(3)
 SEGMENTS = 3
-LOOK_AHEAD = 48
+# Entries are read this many at a time.
+BLOCK = 16
 
 
 class PresortedTable(NamedTuple):
-    """Only `features` that vary are listed. After their segments comes one of all rows, and then LOOK_AHEAD zeros."""
+    """Only `features` that vary are listed. After their segments comes one of all rows, and then BLOCK zeros."""
 
     matrix: Matrix
     rows: NDArray[np.int32]
@@ -44,7 +45,7 @@ def presort(X: Any, rows: NDArray[np.int32], n_threads: int) -> PresortedTable:
     all_lengths = np.concatenate(lengths)
     features = np.flatnonzero(all_lengths.any(axis=1))
     starts = np.cumsum(np.concatenate([[0], all_lengths[features].ravel(), [len(rows)]]))
-    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(LOOK_AHEAD, np.uint32)
+    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(BLOCK, np.uint32)
     return PresortedTable(
         as_matrix(X), rows, features, np.concatenate(common)[features], starts, np.concatenate(entries + ending)
     )

@@ -7,7 +7,7 @@ member may claim, and plans the next when all are finished. Nobody waits for a m
     member = join(board)
     while (task := next_task(board, member)) != DISMISSED:
         if task == PLAN: ...  # post(board, n_tasks, shared) or dismiss(board)
-        else: ...; finish(board)
+        else: ...; finish(board, member)
 """
 
 from collections.abc import Callable
@@ -24,14 +24,14 @@ from widemargin.trees.intrinsics import yield_core
 Board = NDArray[np.int64]
 
 PLAN, DISMISSED = -1, -2
-# Tickets number the shared tasks of all jobs in a row. Counters that different members write lie 128 bytes apart.
-_MEMBERS, _OVER, _FIRST_TICKET, _LAST_TICKET, _NEXT_TICKET, _FINISHED = 0, 1, 2, 3, 4, 16
-_SHARED, _NEXT_SOLO, _N_SOLO = 32, 33, 34
+# Counters that different members write lie 128 bytes apart. From _SHARES on, each member has a share of the job: one
+# word with its next task in the low half and its stop in the high half.
+_MEMBERS, _OVER, _UNFINISHED, _NEXT_SOLO, _N_SOLO, _SHARES, _APART = 0, 1, 16, 32, 33, 48, 16
 _SPINS_BEFORE_YIELD = 2000
 
 
-def new_board() -> Board:
-    return np.zeros(48, np.int64)
+def new_board(n_members: int) -> Board:
+    return np.zeros(_SHARES + _APART * n_members, np.int64)
 
 
 def work_together(loop: Callable[..., None], board: Board, arguments: tuple[Any, ...], n_members: int) -> None:
@@ -52,12 +52,16 @@ def join(board: Board) -> int:
 @inlined
 def post(board: Board, n_tasks: int, shared: bool) -> None:
     """Start a job. The leader does all of one that is not `shared`."""
-    board[_SHARED] = shared
     board[_NEXT_SOLO] = 0
     board[_N_SOLO] = 0 if shared else n_tasks
     if shared:
-        board[_FIRST_TICKET] = board[_LAST_TICKET]
-        atomic_store(board, _LAST_TICKET, board[_LAST_TICKET] + n_tasks)
+        board[_UNFINISHED], n_shares = n_tasks, (len(board) - _SHARES) // _APART
+        for share in range(n_shares - 1, -1, -1):
+            first, stop = (
+                (n_tasks * share + n_shares - 1) // n_shares,
+                (n_tasks * (share + 1) + n_shares - 1) // n_shares,
+            )
+            atomic_store(board, _SHARES + _APART * share, stop << 32 | first)
 
 
 @inlined
@@ -67,9 +71,9 @@ def dismiss(board: Board) -> None:
 
 
 @inlined
-def finish(board: Board) -> None:
-    if board[_SHARED]:
-        fetch_add(board, _FINISHED, 1)
+def finish(board: Board, member: int) -> None:
+    if member or board[_N_SOLO] == 0:
+        fetch_add(board, _UNFINISHED, -1)
 
 
 @inlined
@@ -78,15 +82,21 @@ def next_task(board: Board, member: int) -> int:
     if member == 0 and board[_NEXT_SOLO] < board[_N_SOLO]:
         board[_NEXT_SOLO] += 1
         return board[_NEXT_SOLO] - 1
-    spins = 0
+    if member == 0 and board[_N_SOLO]:
+        return PLAN
+    spins, n_shares = 0, (len(board) - _SHARES) // _APART
     while not atomic_load(board, _OVER):
-        ticket, last = atomic_load(board, _NEXT_TICKET), atomic_load(board, _LAST_TICKET)
-        if ticket < last:
-            if compare_and_swap(board, _NEXT_TICKET, ticket, ticket + 1):
-                return ticket - board[_FIRST_TICKET]
-        elif member == 0 and atomic_load(board, _FINISHED) == last:
+        # A member takes its own share from the front, and then others' from the back. So it keeps getting the same
+        # tasks, whose data are in its cache.
+        for turn in range(n_shares):
+            place = _SHARES + _APART * (member + turn - n_shares * (member + turn >= n_shares))
+            share = atomic_load(board, place)
+            first, stop = share & 0xFFFF_FFFF, share >> 32
+            if first < stop and compare_and_swap(board, place, share, share - (1 << 32) if turn else share + 1):
+                return stop - 1 if turn else first
+        if member == 0 and atomic_load(board, _UNFINISHED) == 0:
             return PLAN
-        elif spins < _SPINS_BEFORE_YIELD:
+        if spins < _SPINS_BEFORE_YIELD:
             spins += 1
             pause()
         else:
