@@ -68,7 +68,7 @@ def test_labels_must_be_chosen_and_crowds_are_ignored(folder):
     ]
     path = folder / "coco.json"
     path.write_text(json.dumps(COCO | {"annotations": COCO["annotations"] + extra}))
-    with pytest.raises(ValueError, match="several labels .'bus', 'car'"):
+    with pytest.raises(ValueError, match=r"several labels .'bus', 'car'"):
         read_annotations(path)
     with pytest.raises(ValueError, match="no object labelled 'van'"):
         read_annotations(path, label="van")
@@ -104,7 +104,7 @@ def test_mistakes_are_named(folder, name, text, message):
 def test_background_lists_work_from_either_folder(folder, monkeypatch):
     (folder / "voc/bg.txt").write_bytes(b"# comment\r\nimages/a b.png\r\n\r\n../images/c.png\r\n")
     monkeypatch.chdir(folder / "images")
-    with pytest.raises(ValueError, match="bg.txt, line 2: cannot find"):
+    with pytest.raises(ValueError, match=r"bg.txt, line 2: cannot find"):
         background_images(folder / "voc/bg.txt")
     monkeypatch.chdir(folder)
     assert [path.name for path in background_images("voc/bg.txt")] == list(EXPECTED)

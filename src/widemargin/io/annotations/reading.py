@@ -72,7 +72,7 @@ def holds_annotations(folder: Path) -> bool:
 
 
 def background_images(source: Any, labelled: Sequence[LabelledImage] = ()) -> list[Any]:
-    """The pictures of a folder, an OpenCV list, a picture, or a sequence or stack of those, less the `labelled` ones."""
+    """The pictures of a folder, an OpenCV list, a picture, or a sequence of those, less the `labelled` ones."""
     if source is None:
         return []
     if isinstance(source, Image.Image) or (isinstance(source, np.ndarray) and is_one_picture(source)):

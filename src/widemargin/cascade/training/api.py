@@ -1,0 +1,186 @@
+"""`train_detector`: check everything, train stage by stage, and keep a usable model on disk throughout."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin._runtime.progress import progress
+from widemargin.cascade.detector import Detector
+from widemargin.cascade.model import Stage
+from widemargin.cascade.training.budget import plan_run
+from widemargin.cascade.training.checkpoint import Checkpoint, Finished
+from widemargin.cascade.training.finishing import finish
+from widemargin.cascade.training.history import StageReport, Training
+from widemargin.cascade.training.inputs import TrainingData, gather
+from widemargin.cascade.training.opencv_run import stage_params
+from widemargin.cascade.training.options import TrainingOptions
+from widemargin.cascade.training.trainer import Stop, Trainer
+from widemargin.io.opencv_xml import write_cascade
+
+logger = logging.getLogger(__name__)
+
+#: The share of a time budget that is kept for the verifier.
+VERIFIER_TIME_SHARE = 0.3
+
+
+class Output(NamedTuple):
+    path: Path
+    old_format: bool = False
+
+    @property
+    def is_xml(self) -> bool:
+        return self.path.name.lower().endswith((".xml", ".xml.gz"))
+
+    def prepare(self, options: TrainingOptions) -> None:
+        """Refuse now what could not be saved later."""
+        if self.is_xml and (options.soft or options.verifier or options.min_contrast != 10):
+            raise ValueError(
+                f"OpenCV cannot run a soft cascade, a verifier or another min_contrast, so {self.path} cannot hold "
+                "this model. Choose a name that does not end in .xml"
+            )
+        if self.path.is_dir():
+            raise ValueError(f"{self.path} is a folder; name a file for the model")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(self.path.parent, os.W_OK):
+            raise PermissionError(f"cannot write in {self.path.parent}")
+
+    def write(self, detector: Detector, options: TrainingOptions) -> None:
+        if self.is_xml:
+            write_cascade(detector.cascade, self.path, stage_params(options), old_format=self.old_format)
+        else:
+            detector.save(self.path)
+
+
+def train_detector(
+    positives: Any,
+    backgrounds: Any = None,
+    *,
+    images: str | os.PathLike[str] | None = None,
+    label: str | Sequence[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> Detector:
+    """Train a Viola-Jones cascade. The record of the run is the result's `training`.
+
+    Parameters
+    ----------
+    positives
+        Crops of the object (a stack, a list of images, a folder or a .vec file); pictures with boxes (a table,
+        COCO, Pascal VOC, YOLO, an OpenCV list, or pairs of image and boxes); or one picture of a rigid object.
+    backgrounds
+        Pictures without the object: a folder, an OpenCV list, or images. The parts of labelled pictures
+        outside their boxes are used as well.
+    images, label
+        For annotations: the folder of the pictures, and the class of object to learn.
+    out
+        A file that holds the cascade after every stage: OpenCV's format if it ends in .xml, else ours. The same
+        call resumes from it.
+    verbose
+        Show each stage on standard error.
+    options
+        The fields of `TrainingOptions`, such as `window`, `features`, `mirror`, `soft`, `time_budget` and `seed`.
+    """
+    start = time.monotonic()
+    names = [field.name for field in fields(TrainingOptions)]
+    for name in options.keys() - names:
+        near = "".join(f"; did you mean {match}?" for match in get_close_matches(name, names, 1))
+        raise TypeError(f"train_detector has no option {name!r}{near}")
+    settings = TrainingOptions(**options)
+    output = None if out is None else Output(Path(out))
+    if output:
+        output.prepare(settings)
+    data = gather(positives, backgrounds, settings, images, label)
+    return run_training(data, settings, output, verbose=verbose, start=start)
+
+
+def run_training(
+    data: TrainingData,
+    options: TrainingOptions,
+    output: Output | None,
+    *,
+    verbose: bool,
+    inherited: Sequence[Stage] = (),
+    start: float | None = None,
+) -> Detector:
+    """Train on inputs that are already read. `inherited` stages, from OpenCV, index the whole pool."""
+    start = time.monotonic() if start is None else start
+
+    def say(message: str) -> None:
+        if verbose:
+            print(message, file=sys.stderr)
+
+    pool, n_possible, megabytes = plan_run(data, options)
+    trainer = Trainer(data, pool, options)
+    checkpoint = None
+    if output:
+        output.prepare(options)
+        checkpoint = Checkpoint(output.path, data, options, len(pool))
+        if inherited and len(pool) < n_possible:
+            raise ValueError("OpenCV's stages need the whole feature pool: raise the memory budget")
+        trainer.finished = (checkpoint.load() or list(map(_adopted, inherited)))[: options.n_stages]
+    say(
+        f"{len(data.examples):,} examples, {len(data.pictures):,} pictures or sheets to mine, "
+        f"a {data.window[0]}x{data.window[1]} window, {len(pool):,} of {n_possible:,} features, "
+        f"about {megabytes:,.0f} MB of data"
+    )
+    if output and trainer.finished:
+        say(f"Resuming after stage {len(trainer.finished)}")
+        output.write(Detector(trainer.cascade()), options)
+    deadline = start + options.time_budget * (1 - VERIFIER_TIME_SHARE * options.verifier)
+    with progress("Training", 1, verbose and sys.stderr.isatty()) as show:
+        while not (stop := trainer.add_stage(deadline, lambda remark: show(_share_done(trainer), remark))):
+            if output and checkpoint:
+                checkpoint.save(trainer.finished)
+                output.write(Detector(trainer.cascade()), options)
+            say(f"Stage {len(trainer.finished):2}: {trainer.finished[-1].report.describe()}")
+        show(1)
+    if not trainer.finished:
+        raise ValueError(f"nothing could be trained: {stop.message}")
+    message = f"Stopped after stage {len(trainer.finished)}: {stop.message}"
+    if stop.reason in ("positives", "inseparable") and not verbose:
+        logger.warning(message)
+    say(message)
+    detector = Detector(trainer.cascade())
+    if options.soft or options.verifier:
+        detector = finish(trainer, start + options.time_budget, say)
+        if output:
+            output.write(detector, options)
+    return replace(detector, training=_record(trainer, stop, time.monotonic() - start))
+
+
+def _adopted(stage: Stage) -> Finished:
+    unknown = math.nan
+    return Finished([stage], StageReport(len(stage.trees), 0, 0, unknown, unknown, None, unknown, unknown, 0), 0.01)
+
+
+def _acceptance(trainer: Trainer) -> float:
+    last = trainer.finished[-1].report
+    return last.background_reaching * last.false_alarm_rate
+
+
+def _share_done(trainer: Trainer) -> float:
+    """Towards the number of stages or the false-alarm target, whichever is nearer."""
+    options = trainer.options
+    by_stages = len(trainer.finished) / options.n_stages
+    if not (trainer.finished and 0 < options.target < 1 and _acceptance(trainer) > 0):
+        return by_stages
+    return min(1, max(by_stages, math.log(_acceptance(trainer)) / math.log(options.target)))
+
+
+def _record(trainer: Trainer, stop: Stop, seconds: float) -> Training:
+    rng = np.random.default_rng(0)
+    mean = trainer.positives.variations(rng.integers(len(trainer.positives), size=500), rng).mean(axis=0)
+    acceptance = _acceptance(trainer) if stop.acceptance is None else stop.acceptance
+    return Training([stage.report for stage in trainer.finished], stop.reason, stop.message, acceptance, mean, seconds)

@@ -1,0 +1,184 @@
+"""Mining negatives: the false alarms of the cascade so far, found by the detector's own scan.
+
+The unit of work is a view: one picture, rescaled by chance so that every visit meets new windows.
+While false alarms are common, a view is only a part of its picture, so that many pictures
+contribute and few windows are scanned. A view depends on nothing but its seed, so threads or a
+cluster cannot change the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from widemargin._runtime.cluster import Shared, map_tasks
+from widemargin.cascade.overlap import intersections, overlaps
+from widemargin.cascade.scan import Scanner
+from widemargin.cascade.training.options import TrainingOptions
+from widemargin.cascade.training.stage import Samples
+from widemargin.features.resize import resize
+
+# Windows of nearly the same size teach nothing new, so the ladder is coarser than the detector's.
+SCALE_FACTOR = 1.2
+# Neighbouring false alarms are alike too, so find this many for each one kept.
+SURPLUS = 4
+PLAIN_SHARE = 0.2
+HITS_PER_OBJECT = 10
+MAX_VIEWS = 256
+MIN_VIEWS = 64
+PIXELS_PER_TASK = 1_000_000
+# A view costs about as much as this many pixels, however small it is.
+VIEW_OVERHEAD = 20_000
+#: A window is background if its intersection over union with every object is below this.
+MAX_OVERLAP = 0.3
+
+
+class Picture(NamedTuple):
+    grey: NDArray[np.uint8]
+    #: (n, 4) objects. Windows well inside or around one count as background, which teaches the object's size.
+    objects: NDArray[np.float64] = np.empty((0, 4))
+    #: (n, 4) regions that yield no windows at all.
+    ignored: NDArray[np.float64] = np.empty((0, 4))
+
+    @property
+    def is_bare(self) -> bool:
+        return not len(self.objects) + len(self.ignored)
+
+
+class Mined(NamedTuple):
+    samples: Samples
+    #: The share of background windows that pass the cascade.
+    acceptance: float
+    n_windows: int
+    #: False alarms for each pixel viewed, from which the next stage's search is sized.
+    density: float
+    #: Whether the search ended because the cascade already meets the target.
+    on_target: bool
+
+
+class _Task(NamedTuple):
+    scanner: Scanner
+    window: tuple[int, int]
+    options: TrainingOptions
+    share: float
+    limit: int
+    views: list[tuple[int, int]]  # picture, seed
+
+
+class _Found(NamedTuple):
+    samples: Samples
+    n_accepted: int
+    n_windows: int
+    n_pixels: int
+
+
+def _cut_view(picture: Picture, task: _Task, rng: np.random.Generator) -> Picture:
+    """About `task.share` of the picture's pixels, partly by shrinking it and partly by cropping it."""
+    size, window = np.array(picture.grey.shape[::-1]), np.array(task.window)
+    share = min(1.0, max(task.share, 4 * window.prod() / size.prod()))
+    zoom = max(share ** (rng.random() ** 2 / 2) / SCALE_FACTOR ** rng.random(), (window / size).max())
+    extent = np.clip((size * np.sqrt(share) / zoom).astype(int), np.minimum(np.ceil(window / zoom), size), size)
+    extent = extent.astype(int)
+    left, top = corner = rng.integers(0, size - extent + 1)
+    target = np.maximum(np.round(extent * zoom).astype(int), window)
+    grey = resize(np.ascontiguousarray(picture.grey[top : top + extent[1], left : left + extent[0]]), tuple(target))
+    if picture.is_bare:
+        return Picture(grey)
+    shift, scale = np.array([*corner, 0, 0]), np.tile(target / extent, 2)
+    frame = np.array([[left, top, *extent]], np.float64)
+    objects, ignored = ((boxes[intersections(boxes, frame)[:, 0] > 0] - shift) * scale for boxes in picture[1:])
+    return Picture(grey, objects, ignored)
+
+
+def _vary_view(view: Picture, task: _Task, rng: np.random.Generator) -> Picture:
+    """New backgrounds from old. Pictures with boxes keep their geometry."""
+    grey = view.grey
+    # A share stays as it is, because the detector will meet upright scenes.
+    if task.options.vary_backgrounds and rng.random() >= PLAIN_SHARE:
+        if view.is_bare:
+            turned = np.rot90(grey[:, :: rng.choice([-1, 1])], rng.integers(4))
+            grey = turned if min(np.subtract(turned.shape[::-1], task.window)) >= 0 else grey[::-1]
+            if rng.random() < 0.5 and min(grey.shape) > 4 * max(task.window):
+                image = Image.fromarray(np.ascontiguousarray(grey))
+                grey = np.asarray(image.rotate(rng.uniform(-45, 45), Image.Resampling.BILINEAR))
+        levels = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.6, 0.6))
+        levels = (128 + (levels - 128) * np.exp(rng.uniform(-0.4, 0.4))).clip(0, 255).round().astype(np.uint8)
+        grey = (levels[::-1] if rng.random() < 0.25 else levels).take(grey)
+    return view._replace(grey=np.ascontiguousarray(grey))
+
+
+def _scan_view(picture: Picture, task: _Task, seed: int) -> _Found:
+    rng = np.random.default_rng(seed)
+    view = _vary_view(_cut_view(picture, task, rng), task, rng)
+    # Some hits on a labelled picture will be its objects, so a larger sample is taken.
+    limit = task.limit * (1 if view.is_bare else 4) + HITS_PER_OBJECT * len(view.objects)
+    hits = task.scanner.scan(view.grey, SCALE_FACTOR, exhaustive=True, limit=limit, seed=seed)
+    n_accepted = hits.n_accepted
+    if not view.is_bare and n_accepted:
+        boxes = hits.boxes.astype(np.float64)
+        covered = intersections(boxes, view.ignored).max(axis=1, initial=0) / boxes[:, 2:].prod(axis=1)
+        clear = np.flatnonzero(np.maximum(overlaps(boxes, view.objects).max(axis=1, initial=0), covered) < MAX_OVERLAP)
+        n_accepted = n_accepted * len(clear) // len(boxes)
+        hits = hits.take(np.sort(rng.permutation(clear)[: task.limit]))
+    samples = Samples(task.scanner.patches(view.grey, hits), np.asarray(hits.scores, np.float64))
+    return _Found(samples, n_accepted, hits.n_windows, view.grey.size)
+
+
+def _run_task(pictures: list[Picture], task: _Task) -> list[_Found]:
+    return [_scan_view(pictures[index], task, seed) for index, seed in task.views]
+
+
+class Miner:
+    """Every picture must be at least as large as the window."""
+
+    def __init__(self, pictures: list[Picture], window: tuple[int, int], options: TrainingOptions) -> None:
+        self._pictures, self._window, self._options = Shared(pictures), window, options
+        self._pixels = np.array([picture.grey.size for picture in pictures])
+
+    def mine(
+        self,
+        scanner: Scanner,
+        count: int,
+        density: float,
+        rng: np.random.Generator,
+        on_progress: Callable[[int], None],
+        target: float = 0,
+    ) -> Mined:
+        """Up to `count` false alarms, given a guess at their `density`. Fewer means the pictures are spent."""
+        found: list[_Found] = []
+        n_kept = n_accepted = n_pixels = 0
+        order = rng.permutation(len(self._pixels))
+        passes = 0.0
+        while n_kept < count and passes < self._options.mining_passes:
+            wanted_pixels = SURPLUS * (count - n_kept) / density
+            n_views = int(np.clip(wanted_pixels / VIEW_OVERHEAD, MIN_VIEWS, MAX_VIEWS))
+            n_views = min(n_views, max(MIN_VIEWS // 4, self._options.mining_passes * len(order)))
+            chosen = order[np.arange(len(found), len(found) + n_views) % len(order)]
+            share = min(1.0, wanted_pixels / self._pixels[chosen].sum())
+            limit = max(8, 2 * SURPLUS * count // n_views)
+            task = _Task(scanner, self._window, self._options, share, limit, [])
+            for results in map_tasks(
+                _run_task, self._pictures, self._tasks(task, chosen, rng), n_jobs=self._options.n_jobs
+            ):
+                found += results
+                n_kept += sum(len(result.samples.scores) for result in results)
+                on_progress(min(n_kept, count))
+            n_accepted, n_pixels = sum(item.n_accepted for item in found), sum(item.n_pixels for item in found)
+            density = max(n_accepted, 1) / n_pixels
+            passes += share * n_views / len(order)
+            n_windows = sum(item.n_windows for item in found)
+            # As in OpenCV, one more than was found: a few windows without a false alarm prove no low rate.
+            if on_target := (n_accepted + 1) / n_windows <= target:
+                break
+        samples = Samples.join([item.samples for item in found]).take(rng.permutation(n_kept)[:count])
+        return Mined(samples, n_accepted / max(n_windows, 1), n_windows, density, on_target)
+
+    def _tasks(self, task: _Task, chosen: NDArray[np.intp], rng: np.random.Generator) -> list[_Task]:
+        views = list(zip(chosen.tolist(), rng.integers(2**31, size=len(chosen)).tolist(), strict=True))
+        work = (self._pixels[chosen] * task.share + VIEW_OVERHEAD).sum()
+        n_tasks = int(np.clip(work / PIXELS_PER_TASK, 4, len(views)))
+        return [task._replace(views=views[start::n_tasks]) for start in range(n_tasks)]
