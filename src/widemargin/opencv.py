@@ -101,8 +101,8 @@ class CascadeClassifier:
         self, image: Any, scale_factor: float, min_neighbors: int, min_size: Sides, max_size: Sides
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         grey = _grey(image)
-        limits = (None if np.size(size) == 0 else size for size in (min_size, max_size))  # type: ignore[arg-type]
-        hits = self._loaded().scanner.scan(grey, scale_factor, *limits, n_jobs=self.n_jobs)
+        min_size, max_size = (size if size is None or len(size) else None for size in (min_size, max_size))
+        hits = self._loaded().scanner.scan(grey, scale_factor, min_size, max_size, self.n_jobs)
         groups = group_like_opencv(hits.boxes, min_neighbors)
         boxes, shown = clipped(groups.boxes, grey.shape)
         return boxes[shown], groups.members[shown].astype(np.int32), groups.maxima(hits.scores)[shown]

@@ -144,7 +144,7 @@ def test_bad_arguments_are_named(options):
 
 
 def test_a_wrong_source_is_explained(tmp_path):
-    with pytest.raises(FileNotFoundError, match="faces does not exist.*face"):
+    with pytest.raises(FileNotFoundError, match=r"faces does not exist.*face"):
         Detector.load("faces")
     with pytest.raises(TypeError, match=r"Detector\.load"):
         Detector("face")

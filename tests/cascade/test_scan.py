@@ -70,6 +70,18 @@ def test_extreme_responses_thresholds_and_leaves(threshold, leaves):
         assert len(machine.scan(picture, max_size=40, exhaustive=True).boxes) == passed.sum()
 
 
+@pytest.mark.parametrize("leaves", [(1, -1), (-1, 1)])
+def test_a_large_feature_with_a_tiny_response(leaves):
+    """The low bits that the screen drops decide these windows."""
+    picture = (np.arange(90)[:, None] % 2 * 99 + (np.random.default_rng(0).random((90, 120)) < 0.02)).astype(np.uint8)
+    pool = HaarPool(
+        (60, 60), np.array([[[0, 0, 60, 60], [30, 0, 30, 60], [0] * 4]]), np.array([[-1, 2, 0]]), np.zeros(1)
+    )
+    machine = Scanner(Cascade.from_stages(pool, [Stage([Tree([0], [[0, -1]], [0.0], leaves)], 0)]))
+    passed = machine.classify(all_windows(picture, (60, 60), 2)[0])[0]
+    assert len(machine.scan(picture, max_size=60, exhaustive=True).boxes) == passed.sum() > 0
+
+
 def test_a_soft_cascade_longer_than_the_screen():
     rng = np.random.default_rng(0)
     picture = random_picture(rng, 90, 50)

@@ -22,9 +22,9 @@ def to_grey(colour: np.ndarray, blue_first: bool = False) -> np.ndarray:
 
 
 @inlined
-def _weigh(pixels: np.ndarray, start: int, first_weight: int, last_weight: int) -> int:
+def _weigh(pixels: np.ndarray, start: int, first_weight: int, last_weight: int) -> np.integer:
     total = np.uint16(first_weight) * element(pixels, start) + _GREEN * element(pixels, start + 1)
-    return np.uint32(total + np.uint16(last_weight) * element(pixels, start + 2) + 16384) >> 15  # type: ignore[return-value]
+    return np.uint32(total + np.uint16(last_weight) * element(pixels, start + 2) + 16384) >> 15
 
 
 @compiled

@@ -92,7 +92,9 @@ def shuffle_pairs(_: Any, array: Any, start: Any, offsets: Any) -> Any:
         if not SHUFFLE_REACH:
             return values[2]
         words = Vector(types.uint16, SHUFFLE_REACH // 2).llvm
-        address = builder.bitcast(address_of(context, builder, array, *values[:2], SHUFFLE_REACH), words.as_pointer())
+        address = builder.bitcast(
+            address_of(context, builder, array, values[0], values[1], SHUFFLE_REACH), words.as_pointer()
+        )
         low, high = (builder.load(builder.gep(address, [_I32(half)]), align=1, typ=words) for half in (0, 1))
         twice = builder.or_(values[2], builder.shl(values[2], offsets.llvm([16] * offsets.lanes)))
         indices = builder.bitcast(builder.add(twice, offsets.llvm([1 << 16] * offsets.lanes)), words)

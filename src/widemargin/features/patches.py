@@ -1,11 +1,13 @@
 """Features of many equal-sized patches at once, with the values that a scan gives the same pixels."""
 
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import convert, lane, load, store
+from widemargin._runtime.memory import read_only
+from widemargin._runtime.simd import convert, element, lane, load, store
 from widemargin._runtime.threads import run_tasks, split_range, thread_count
 from widemargin.features.haar import OPENCV_MIN_CONTRAST, HaarPool
 from widemargin.features.integral import fill_tilted, fill_upright
@@ -15,7 +17,9 @@ from widemargin.features.placement import Size
 
 # The integrals of this many 24 x 24 patches stay in the second-level cache while every feature reads them.
 _PATCHES_PER_PASS = 256
-_VALUES_PER_TASK = 1 << 22
+_VALUES_PER_TASK = 1 << 21
+
+_known_rows: WeakKeyDictionary[HaarPool | LBPPool, tuple[np.ndarray, int]] = WeakKeyDictionary()
 
 
 class PatchTable(NamedTuple):
@@ -61,14 +65,11 @@ def patch_table(patches: np.ndarray, tilted: bool = False, min_contrast: float =
 
 def haar_values(pool: HaarPool, table: PatchTable, n_jobs: int | None = 1) -> np.ndarray:
     """Float32 (features, patches): each response times the patch's inverse norm, which is 0 for a flat patch."""
-    if pool.tilted.any() and not table.tilted:
-        raise ValueError("Tilted features need a table made with tilted=True.")
-    values = np.empty((len(pool), table.count), np.float32)
+    rows, values = _corner_rows(pool, table), np.empty((len(pool), table.count), np.float32)
+    weights = read_only(np.ascontiguousarray(pool.weights, np.float32).reshape(len(pool), 3))
 
     def fill(part: slice) -> None:
-        features = pool.take(part)
-        offsets, weights = _offsets(features, table), features.weights.flatten()
-        _fill_haar_values(table.sums, table.inverse_norms, offsets, weights, values[part])
+        _fill_haar_values(table.sums, table.inverse_norms, rows[part], weights[part], values[part])
 
     _in_parts(fill, len(pool), table, n_jobs)
     return values
@@ -76,26 +77,33 @@ def haar_values(pool: HaarPool, table: PatchTable, n_jobs: int | None = 1) -> np
 
 def lbp_codes(pool: LBPPool, table: PatchTable, n_jobs: int | None = 1) -> np.ndarray:
     """The uint8 (features, patches) codes."""
-    codes = np.empty((len(pool), table.count), np.uint8)
-
-    def fill(part: slice) -> None:
-        _fill_lbp_codes(table.sums, _offsets(pool.take(part), table), codes[part])
-
-    _in_parts(fill, len(pool), table, n_jobs)
+    rows, codes = _corner_rows(pool, table), np.empty((len(pool), table.count), np.uint8)
+    _in_parts(lambda part: _fill_lbp_codes(table.sums, rows[part], codes[part]), len(pool), table, n_jobs)
     return codes
 
 
-def _offsets(pool: HaarPool | LBPPool, table: PatchTable) -> np.ndarray:
-    rows = pool.corner_rows().ravel()
-    if pool.window != table.window or rows.min() < 0 or rows.max() >= len(table.sums):
-        raise ValueError(f"These features do not fit patches of {table.window[0]}x{table.window[1]} pixels.")
-    return rows * np.int64(table.sums.shape[1])
+def _corner_rows(pool: HaarPool | LBPPool, table: PatchTable) -> np.ndarray:
+    # Working these out takes ten times as long as the features of one patch.
+    if pool not in _known_rows:
+        rows = np.ascontiguousarray(pool.corner_rows(), np.int32)
+        _known_rows[pool] = rows, rows.view(np.uint32).max(initial=0)
+    rows, last = _known_rows[pool]
+    if pool.window != table.window or last >= len(table.sums):
+        size = "{}x{}".format(*table.window)
+        raise ValueError(f"These features do not fit a table of {size} patches made with tilted={table.tilted}.")
+    return rows
 
 
 def _in_parts(fill: Any, n_features: int, table: PatchTable, n_jobs: int | None) -> None:
     if n_features:
-        n_parts = -(-n_features * max(table.count, 256) // _VALUES_PER_TASK)
+        n_parts = -(-n_features * max(table.count, LANES) // _VALUES_PER_TASK)
         run_tasks(fill, [slice(*part) for part in split_range(n_features, n_parts)], thread_count(n_jobs))
+
+
+@inlined
+def _locate(rows: np.ndarray, feature: int, n_corners: int, pitch: int, offsets: np.ndarray) -> None:
+    for corner in range(n_corners):
+        offsets[corner] = element(rows, feature * n_corners + corner) * pitch
 
 
 @inlined
@@ -103,6 +111,8 @@ def _store_part(out: np.ndarray, row: int, column: int, vector: Any) -> None:
     count = out.shape[1]
     if column + LANES <= count:
         store(out, row * count + column, vector)
+    elif row * count + column + LANES <= out.size and count < LANES:
+        store(out, row * count, vector)  # The rows that this runs into are yet to be written.
     else:
         for index in range(count - column):
             out[row, column + index] = lane(vector, index)
@@ -110,21 +120,23 @@ def _store_part(out: np.ndarray, row: int, column: int, vector: Any) -> None:
 
 @compiled
 def _fill_haar_values(
-    sums: np.ndarray, inverse_norms: np.ndarray, offsets: np.ndarray, weights: np.ndarray, out: np.ndarray
+    sums: np.ndarray, inverse_norms: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
-    n_features, count = out.shape
+    (n_features, count), offsets = out.shape, np.empty(HAAR_CORNERS, np.int64)
     for start in range(0, count, _PATCHES_PER_PASS):
         for feature in range(n_features):
+            _locate(rows, feature, HAAR_CORNERS, sums.shape[1], offsets)
             for patch in range(start, min(start + _PATCHES_PER_PASS, count), LANES):
-                response = haar_response(sums, patch, offsets, feature * HAAR_CORNERS, weights, feature * 3)
+                response = haar_response(sums, patch, offsets, 0, weights, feature * 3)
                 _store_part(out, feature, patch, response * load(inverse_norms, patch, LANES))
 
 
 @compiled
-def _fill_lbp_codes(sums: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    n_features, count = out.shape
+def _fill_lbp_codes(sums: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    (n_features, count), offsets = out.shape, np.empty(LBP_CORNERS, np.int64)
     for start in range(0, count, _PATCHES_PER_PASS):
         for feature in range(n_features):
+            _locate(rows, feature, LBP_CORNERS, sums.shape[1], offsets)
             for patch in range(start, min(start + _PATCHES_PER_PASS, count), LANES):
-                code = lbp_code(sums, patch, offsets, feature * LBP_CORNERS)
+                code = lbp_code(sums, patch, offsets, 0)
                 _store_part(out, feature, patch, convert(code, np.uint8))

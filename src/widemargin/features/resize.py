@@ -43,7 +43,7 @@ def resized_crops(grey: np.ndarray, size: tuple[int, int], corners: np.ndarray, 
 
 
 @inlined
-def _tap(index: int, ratio: float, length: int) -> tuple[int, int]:
+def _tap(index: int, ratio: float, length: int) -> tuple[Any, Any]:
     """The first of the two source pixels of an output pixel, and the weight of the second."""
     place = ratio * (index + 0.5) - 0.5
     first = np.floor(place)

@@ -5,7 +5,8 @@ OpenCV's whole load. This reader has no entities and no recursion, so time and m
 """
 
 import re
-from typing import NoReturn
+from functools import cache
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Storage:
 
     def optional(self, parents: np.ndarray, name: str) -> np.ndarray:
         """Each parent's first child of that name, or -1."""
-        named = np.flatnonzero(self._names == _hash(name))[::-1]
+        named = (self._names == _hash(name)).nonzero()[0][::-1]
         children = np.full(len(parents) + 1, -1)
         children[self._owners(parents, named)] = named
         return children[:-1]
@@ -91,18 +92,18 @@ class Storage:
 
     def lists(self, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers in ``elements``, joined, and how many each has."""
-        starts = self._elements[elements, _FIRST_WORD]
-        counts = self._elements[elements, _END_WORD] - starts
-        words = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        ends = self._elements[:, _END_WORD][elements]
+        counts = ends - self._elements[:, _FIRST_WORD][elements]
+        words = (ends - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
         values = self._values[words]
-        for index in np.flatnonzero(np.isnan(values)):
+        for index in np.isnan(values).nonzero()[0]:
             values[index] = self._unusual_number(words[index])
         return values, counts
 
     def numbers(self, elements: np.ndarray, count: int) -> np.ndarray:
         """The (elements, count) numbers of elements that each hold ``count``."""
         values, counts = self.lists(elements)
-        for wrong in np.flatnonzero(counts != count)[:1]:
+        for wrong in (counts != count).nonzero()[0]:
             self.fail(elements[wrong], f"expected {count} number{'s' * (count > 1)}, found {counts[wrong]}")
         return values.reshape(len(elements), count)
 
@@ -122,6 +123,7 @@ class Storage:
             self._fail_at(self._word_offsets[index], f"expected a number, found {word[:40]!r}")
 
 
+@cache
 def _hash(name: str) -> int:
     value = 0
     for byte in name.encode():
@@ -161,8 +163,8 @@ def _read_word(text: np.ndarray, start: int) -> tuple[int, float]:
     if not usual or n_whole + n_decimals == 0 or abs(exponent) >= len(_POWERS_OF_TEN):
         return at, np.nan
     value = digits * _POWERS_OF_TEN[exponent] if exponent >= 0 else digits / _POWERS_OF_TEN[-exponent]
-    # The value may be two float64 steps out, which matters only next to the midpoint of two float32.
-    if np.float32(value * (1 - 1e-15)) != np.float32(value * (1 + 1e-15)):
+    # A rounded value may be two float64 steps out, which matters only next to the midpoint of two float32.
+    if (exponent != 0 or digits > 2**53) and np.float32(value * (1 - 1e-15)) != np.float32(value * (1 + 1e-15)):
         return at, np.nan
     return at, -value if element(text, start) == _MINUS else value
 
@@ -175,7 +177,7 @@ def _comment_end(text: np.ndarray, at: int, length: int) -> int:
 
 
 @compiled
-def _tokenise(text: np.ndarray, length: int, n_tags: int) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray]:
+def _tokenise(text: np.ndarray, length: int, n_tags: int) -> tuple[Any, ...]:
     """Returns a problem and its offset, the table of elements, and the value and offset of every word."""
     # Room for the most that the text could hold. Pages that stay untouched cost nothing.
     elements = np.empty((n_tags + 1, 5), np.int64)

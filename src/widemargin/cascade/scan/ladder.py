@@ -26,7 +26,7 @@ class Ladder(NamedTuple):
 
 def checked_size(size: Any, name: str) -> Size:
     """A limit on the size of objects as (width, height). One number stands for both, and None for (0, 0)."""
-    sides = (0, 0) if size is None else (size, size) if isinstance(size, Real) else size
+    sides: Any = (0, 0) if size is None else (size, size) if isinstance(size, Real) else size
     is_pair = isinstance(sides, Sequence | np.ndarray) and len(sides) == 2
     if is_pair and all(isinstance(side, Real) and 0 <= float(side) < 2**31 for side in sides):
         return int(sides[0]), int(sides[1])
@@ -63,7 +63,7 @@ def build_ladder(
     factors = np.cumprod([1.0] + [scale_factor] * int(n_levels))
     scales = factors[(np.rint(factors[:, None] * window) <= picture).all(axis=1)].astype(np.float32)
     boxes = np.rint(scales[:, None] * np.array(window, np.float32)).astype(np.int64)
-    kept = ((boxes >= min_size) & (boxes <= (max_size if all(max_size) else picture))).all(axis=1)
+    kept: Any = ((boxes >= min_size) & (boxes <= (max_size if all(max_size) else picture))).all(axis=1)
     if like_opencv and len(kept) and not kept.any():
         kept[np.argmin(((boxes - min_size).astype(np.float64) ** 2).sum(axis=1))] = True
     scales, boxes = scales[kept], boxes[kept]

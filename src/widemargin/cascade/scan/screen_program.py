@@ -19,10 +19,10 @@ NO_SCREEN = Screen(np.zeros(0, np.int32), np.zeros(1, np.int64), np.zeros(0, np.
 
 
 class _Pairs(NamedTuple):
-    """Each feature as six (plus, minus) pairs of corners, of which it uses ``count``."""
+    """Each feature as six (plus, minus) pairs of corners, of which it uses ``length``."""
 
     corners: np.ndarray  # (n, 6, 2), numbering a feature's twelve corners
-    count: np.ndarray
+    length: np.ndarray
     weight: np.ndarray
     usable: np.ndarray
 
@@ -39,7 +39,7 @@ def build_screens(cascade: Cascade, layout: Layout) -> tuple[Layout, dict[int, S
         return layout, {1: NO_SCREEN, 2: NO_SCREEN}
 
     nodes = np.zeros((len(pool), screen.FIELDS), np.int32)
-    nodes[:, screen.N_PAIRS], nodes[:, screen.WEIGHT] = pairs.count, pairs.weight
+    nodes[:, screen.N_PAIRS], nodes[:, screen.WEIGHT] = pairs.length, pairs.weight
     coarse, shift, undecided = _round_thresholds(cascade, pool, pairs, nodes)
     pass_marks = _round_leaves(cascade, n_stages, nodes)
     flipped = _link_trees(cascade, nodes)
@@ -102,7 +102,7 @@ def _round_thresholds(
     reach = np.abs(factor) + doubt + 2
     coarse = pairs.usable & (np.maximum(largest, reach) > _LARGEST)
     # Each corner loses under one unit by the shift, and OpenCV's float32 terms are inexact beyond 2**24.
-    dropped = 2 + pairs.weight * (pairs.count - 2)
+    dropped = 2 + pairs.weight * (pairs.length - 2)
     needed = np.maximum(largest, np.minimum(reach, 8 * largest))[coarse].max(initial=0)
     shift = int(np.clip(np.ceil(np.log2(max(needed, 1) / (_LARGEST - 1000))), 1, _MAX_SHIFT)) if coarse.any() else 0
     unit = np.where(coarse, 2.0**shift, 1)

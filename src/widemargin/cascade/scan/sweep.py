@@ -1,6 +1,6 @@
 """Scanning bands of pyramid levels, tile by tile. Threads share the bands through an atomic counter."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,12 +37,12 @@ class Workspace(NamedTuple):
     pixels: np.ndarray
     sums: np.ndarray
     shorts: np.ndarray
+    short_sums: np.ndarray  # ``shorts`` unsigned, or empty where LBP cells don't fit 16 bits
     norms: np.ndarray
     blocks: np.ndarray
     examined: np.ndarray
     scores: np.ndarray
     slots: np.ndarray
-    short_sums: np.ndarray  # ``shorts`` unsigned, or empty where LBP cells don't fit 16 bits
 
 
 def new_workspace(layout: Layout, n_slots: int) -> Workspace:
@@ -59,7 +59,7 @@ def new_workspace(layout: Layout, n_slots: int) -> Workspace:
         (n_slots * GROUP_LANES, np.int16),
     ]
     pixels, sums, shorts, *others = (aligned_empty(length, dtype) for length, dtype in shapes)
-    return Workspace(pixels, sums, shorts, *others, shorts.view(np.uint16)[: layout.plane * layout.has_shorts])
+    return Workspace(pixels, sums, shorts, shorts.view(np.uint16)[: layout.plane * layout.has_shorts], *others)
 
 
 @subroutine
@@ -140,14 +140,7 @@ def sweep(
             integrate(work.pixels, tile_width, tile_height, step, layout, work.sums, work.shorts)
             count = _list_windows(layout, plan, work, columns, rows)
             if skipping:  # Which windows are skipped depends on the exact verdicts of the first stage.
-                run_stages(
-                    *tables,
-                    blocks,
-                    count,
-                    first_stage - 1,
-                    first_stage,
-                    work.scores,
-                )
+                run_stages(*tables, blocks, count, first_stage - 1, first_stage, work.scores)
                 _skip_like_opencv(blocks, work.examined, count, rows, carries)
 
             if first_stage < len(screen.pass_marks):
@@ -158,12 +151,12 @@ def sweep(
                     screen_stage(screen, stage, program.soft, work.shorts, layout.plane, blocks, count, work.slots)
                     count = repack(blocks, count)
             # A running score stays in registers through all stages. Otherwise, repacking after each one pays.
-            stage = min(first_stage, max(n_stages - 1, 0))
+            begin: Any = first_stage * (n_stages > 1)  # The last stage must run, to give the score.
             while count > 0:
                 count = repack(blocks, count)
-                end = n_stages if program.soft else min(stage + 1, n_stages)
-                run_stages(*tables, blocks, count, stage, end, work.scores)
-                stage = end
+                end = n_stages if program.soft else min(begin + 1, n_stages)
+                run_stages(*tables, blocks, count, begin, end, work.scores)
+                begin = end
                 if end == n_stages:
                     break
 
