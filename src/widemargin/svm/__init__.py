@@ -5,6 +5,8 @@ from widemargin._runtime.lazy import lazy_exports
 _MODULES = {
     "SVC": "widemargin.svm.classifiers",
     "NuSVC": "widemargin.svm.classifiers",
+    "SVCCV": "widemargin.svm.tuning",
+    "SVRCV": "widemargin.svm.tuning",
     "SVR": "widemargin.svm.regressors",
     "NuSVR": "widemargin.svm.regressors",
     "OneClassSVM": "widemargin.svm.novelty",

@@ -83,10 +83,8 @@ class KernelMachine(BaseEstimator):
         self._validate_params()
         if callable(self.kernel):
             self._training_X, X = X, kernel_matrix(self.kernel, X, X)
-        elif self.kernel == "precomputed" and sparse.issparse(X):
-            raise TypeError("Sparse precomputed kernels are not supported.")
         else:
-            X = checked_rows(self, X, reset=True)
+            X = self._checked(X, reset=True)
         return X, Resources(thread_count(self.n_jobs), int(self.cache_size * 2**20))
 
     def _solve_each(
@@ -112,7 +110,7 @@ class KernelMachine(BaseEstimator):
                     done[number] = max(done[number], min(0.99, log(first / gap) / log(first / self.tol)))
                     report(done.sum(), f"gap {gap:.2g}")
 
-                options = bool(self.shrinking), self.max_iter, show if self.verbose else None
+                options = bool(self.shrinking), self.max_iter, show if self.verbose else None, not data.is_fold
                 result = solve(Task(data.gram, own, float(self.tol), *options), number)
                 done[number] = 1
                 if self.verbose:
@@ -125,10 +123,13 @@ class KernelMachine(BaseEstimator):
         """Set the attributes that every machine has. ``n_support_`` and ``intercept_`` must be set already."""
         X, is_sparse = data.X, sparse.issparse(data.X)
         self.support_, self.shape_fit_, self.gamma_ = support.astype(np.int32), X.shape, data.gamma
+        self._coef = None
+        self._warn_if_halted(outcomes)
+        if data.is_fold:
+            return
         vectors = X[support].astype(np.float64, copy=False) if self.kernel in KINDS else np.empty((0, 0))
         self.support_vectors_ = _align_api_if_sparse(vectors) if is_sparse else vectors
         self.dual_coef_ = _align_api_if_sparse(sparse.csr_array(coefficients)) if is_sparse else coefficients
-        self._coef = None
         if self.kernel == "linear":
             weights = weights_by_pair(coefficients, self.n_support_).T.reshape(len(outcomes), -1)
             if isinstance(data.gram, DenseGram):  # It was centred: w is more accurate so, and the intercept moves.
@@ -141,13 +142,15 @@ class KernelMachine(BaseEstimator):
         self.primal_objective_ = one_or_each([outcome.primal for outcome in outcomes])
         self.dual_objective_ = one_or_each([outcome.dual for outcome in outcomes])
         self._build_functions()
+
+    def _warn_if_halted(self, outcomes: list[Outcome]) -> None:
         halted = [outcome for outcome in outcomes if outcome.halt]
         self.fit_status_ = int(bool(halted))
         if halted:
             worst = max(halted, key=lambda outcome: outcome.gap)
             assert worst.halt
             reason = _WHY_HALTED[worst.halt].format(gap=worst.gap, tol=self.tol, max_iter=self.max_iter)
-            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=4)
+            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=6)
 
     def _keep_single(self, data: TrainingSet, outcome: Outcome) -> None:
         """Keep a machine of one function, whose support vectors stay in their given order."""
@@ -172,16 +175,21 @@ class KernelMachine(BaseEstimator):
     def _decide(self, X: Any, reduce: Callable[[Array], Array] = np.asarray, signs_only: bool = False) -> Array:
         """``reduce`` of the decision values, which are (rows, functions)."""
         self._require_fit()
-        if callable(self.kernel):
-            X = kernel_matrix(self.kernel, X, self._training_X)
-        elif self.kernel == "precomputed" and sparse.issparse(X):
-            raise TypeError("Sparse precomputed kernels are not supported.")
-        else:
-            X = checked_rows(self, X, reset=False)
+        X = self._rows_to_decide(X)
         if self._coef is None:
             return self._functions(X, self.n_jobs, reduce, signs_only)
         products = X @ self._coef.T
         return reduce((products.toarray() if sparse.issparse(products) else products) + self.intercept_)
+
+    def _rows_to_decide(self, X: Any) -> Any:
+        if callable(self.kernel):
+            return kernel_matrix(self.kernel, X, self._training_X)
+        return self._checked(X, reset=False)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if self.kernel == "precomputed" and sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        return checked_rows(self, X, reset)
 
     def _require_fit(self) -> None:
         if not hasattr(self, "_functions"):

@@ -1,4 +1,4 @@
-"""Decision functions from plain arrays, in float64: f(x) = sum of coefficient * K(support vector, x) + intercept."""
+"""Decision functions from plain arrays: f(x) = sum of coefficient * K(support vector, x) + intercept."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -14,7 +14,8 @@ from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.rows import canonical
 
-_CHUNK_ELEMENTS = 1 << 18
+_CHUNK_ELEMENTS = 1 << 19
+_WORTH_FLOAT32 = 2e8  # multiply-adds
 
 
 class DecisionFunctions:
@@ -36,8 +37,21 @@ class DecisionFunctions:
         gram = make_gram(self.kernel, canonical(self.vectors), Resources())
         return gram, gram.sources(np.arange(self.vectors.shape[0]))
 
-    def __call__(self, X: Any, n_jobs: int | None = None, reduce: Callable[[Array], Array] = np.asarray) -> Array:
-        """The values, (rows, functions). ``reduce`` is applied to runs of rows, and its results are joined."""
+    @cached_property
+    def _prepared_roughly(self) -> tuple[Any, Array]:
+        """The sources in float32, and each function's error per unit of a row's magnitude."""
+        gram, n_vectors = self._prepared[0].single, self.vectors.shape[0]
+        terms = sparse.csc_array(self.weights.reshape(n_vectors, -1))
+        parts = np.split(terms.data * gram.magnitudes[terms.indices], terms.indptr[1:-1])
+        return gram.sources(np.arange(n_vectors)), np.array([2 * gram.rounding_error(part) for part in parts])
+
+    def __call__(
+        self, X: Any, n_jobs: int | None = None, reduce: Callable[[Array], Array] = np.asarray, signs_only: bool = False
+    ) -> Array:
+        """The values, (rows, functions). ``reduce`` is applied to runs of rows, and its results are joined.
+
+        ``signs_only`` allows float32, at twice the speed, for rows whose values are all clear of its rounding error.
+        """
         n_rows, n_functions, n_vectors = X.shape[0], len(self.intercepts), self.vectors.shape[0]
         if n_vectors == 0:
             return reduce(np.tile(self.intercepts, (n_rows, 1)))
@@ -47,19 +61,33 @@ class DecisionFunctions:
         resources = Resources(thread_count(n_jobs))
         alone = resources.with_threads(1)
         # An odd number of panels keeps the rows of the sums out of each other's cache sets.
-        chunk = (gram.padded(_CHUNK_ELEMENTS // int(gram.cost + n_functions + 32)) // gram.width | 1) * gram.width
+        chunk = (_CHUNK_ELEMENTS // int(gram.cost + 2 * n_functions + 32) // (2 * gram.width) | 1) * 2 * gram.width
         results = {}
+
+        work = 2 * n_rows * n_vectors * (gram.cost + 20)
+        roughly = signs_only and work > _WORTH_FLOAT32 and gram.allows_float32 and gram.magnitudes.max() < 100
+        rough_sources, errors = self._prepared_roughly if roughly else (None, None)
+
+        def values_at(rows: Gram, picks: Array, sources: Any) -> Array:
+            targets = rows.targets(picks, alone, "new rows")
+            sums = np.zeros((n_functions, targets.length))
+            rows.add_sums(targets, sources, self.weights, sums, alone)
+            return np.asarray(sums[:, : len(picks)].T + self.intercepts)
 
         def evaluate(begin: int, end: int) -> None:
             for start in range(begin, end, chunk):
                 count = min(chunk, end - start)
                 rows = gram.over(X if count == n_rows else X[start : start + count], alone)
-                targets = rows.targets(np.arange(count), alone, "new rows")
-                sums = np.zeros((n_functions, targets.length))
-                rows.add_sums(targets, sources, self.weights, sums, alone)
-                results[start] = reduce(sums[:, :count].T + self.intercepts)
+                if roughly and rows.magnitudes.max() < 1e6:
+                    values = values_at(rows.single, np.arange(count), rough_sources)
+                    unsure = np.flatnonzero(~(np.abs(values) > rows.magnitudes[:, np.newaxis] * errors).all(axis=1))
+                    if len(unsure):
+                        values[unsure] = values_at(rows, unsure, sources)
+                else:
+                    values = values_at(rows, np.arange(count), sources)
+                results[start] = reduce(values)
 
-        resources.share_out(evaluate, n_rows, 2 * n_rows * n_vectors * (gram.cost + 20), gram.width)
+        resources.share_out(evaluate, n_rows, work, 2 * gram.width)
         return results[0] if len(results) == 1 else np.concatenate([results[start] for start in sorted(results)])
 
 

@@ -4,12 +4,14 @@ Each takes the data rows that it concerns and their weights, and gives back a ``
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from widemargin.svm.dual import Dual
 from widemargin.svm.gram import Gram
+from widemargin.svm.kernel import LINEAR
+from widemargin.svm.linear.solve import soft_margin_dual
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solver import Halt, Solver
@@ -17,7 +19,10 @@ from widemargin.svm.solver import Halt, Solver
 
 @dataclass(frozen=True)
 class Task:
-    """How to solve: the kernel, the means and the stopping rules. ``report`` is told each round's gap."""
+    """How to solve: the kernel, the means and the stopping rules. ``report`` is told each round's gap.
+
+    Without ``verify``, rounding errors that are smaller than ``tol`` go unchecked. That is enough to score a fold.
+    """
 
     gram: Gram
     resources: Resources
@@ -25,10 +30,10 @@ class Task:
     shrinking: bool = True
     max_iter: int = -1
     report: Callable[[float], None] | None = None
+    verify: bool = True
 
     def solver(self, dual: Dual, linear: Array) -> Solver:
-        options = {"shrinking": self.shrinking, "max_iter": self.max_iter, "report": self.report}
-        return Solver(self.gram, dual, linear, self.resources, **options)  # type: ignore[arg-type]
+        return Solver(self.gram, dual, linear, self.resources, self.shrinking, self.max_iter, self.report, self.verify)
 
 
 @dataclass
@@ -44,6 +49,7 @@ class Solution:
     n_iter: int
     gap: float
     halt: Halt | None
+    is_exact: bool = True  # whether the whole gradient comes from float64 kernel values
 
 
 class NotSeparableError(ValueError):
@@ -55,36 +61,67 @@ def _dual(rows: Array, linear: Array, lower: Array, upper: Array, epsilon: float
 
 
 def _finish(solver: Solver, gap: float) -> Solution:
-    return Solution(solver.dual, solver.linear, solver.dual.multipliers()[0], solver.n_iter, gap, solver.halt)
+    intercept, is_exact = solver.dual.multipliers()[0], solver.gram is solver.exact_gram
+    return Solution(solver.dual, solver.linear, intercept, solver.n_iter, gap, solver.halt, is_exact)
 
 
 def _solve_boxed(task: Task, dual: Dual, linear: Array, start: Solution | None) -> Solution:
-    """Solve a C formulation, whose bounds may be infinite. ``start`` is the solution for a smaller C."""
+    """Solve a C formulation. ``start`` is the solution for a smaller C."""
+    if np.isinf(dual.upper - dual.lower).any():
+        return _solve_hard(task, dual, linear)
+    if start is not None:
+        _start_from(start, dual, linear)
     solver = task.solver(dual, linear)
-    hard = np.isinf(dual.upper - dual.lower)
-    if hard.any():
-        # Coefficients grow without limit if the constraints conflict. At this size rounding swamps the margin.
-        solver.unbounded_above = 1e15 * float(np.abs(linear).max() or 1.0) / float(solver.magnitudes.max() ** 2 or 1.0)
-        bounds = np.maximum(dual.lower, -4 * solver.unbounded_above), np.minimum(dual.upper, 4 * solver.unbounded_above)
-        solver.dual = Dual(dual.rows, dual.beta, dual.gradient, *bounds, dual.epsilon, dual.split)
-        solver.gram = task.gram
-    elif start is not None:
-        dual.beta[:], dual.gradient[:] = start.dual.beta, start.dual.gradient
+    if start is not None and not start.is_exact and solver.gram is task.gram:
+        solver.recompute_gradient()
+    return _finish(solver, solver.solve(task.tol))
+
+
+def _start_from(start: Solution, dual: Dual, linear: Array) -> None:
+    """Variables at a bound mostly stay there as C grows, so if they are the majority, the whole solution is scaled up."""
+    old = start.dual
+    at_upper, at_lower = (old.beta == old.upper) & (old.beta > 0), (old.beta == old.lower) & (old.beta < 0)
+    scaled = np.count_nonzero(at_upper | at_lower) > np.count_nonzero(old.beta) / 2
+    ratio = (dual.upper[0] - dual.lower[0]) / (old.upper[0] - old.lower[0]) if scaled else 1.0
+    dual.beta[:] = (ratio * old.beta).clip(dual.lower, dual.upper)
+    if scaled:
+        dual.beta[at_upper], dual.beta[at_lower] = dual.upper[at_upper], dual.lower[at_lower]
+    dual.gradient[:] = linear - ratio * (start.linear - old.gradient)
+
+
+def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
+    """With no bounds, conflicting constraints drive the coefficients up until rounding swamps any margin."""
+    largest = 1e15 * float(np.abs(linear).max() or 1.0) / float(task.gram.magnitudes[dual.rows].max() ** 2 or 1.0)
+    boxed = replace(dual, lower=np.maximum(dual.lower, -4 * largest), upper=np.minimum(dual.upper, 4 * largest))
+    solver = task.solver(boxed, linear)
+    solver.gram, solver.unbounded_above = task.gram, largest
     gap = solver.solve(task.tol)
-    if hard.any():
-        if solver.halt is Halt.UNBOUNDED or np.abs(dual.beta).max() > solver.unbounded_above:
-            raise NotSeparableError
-        if solver.halt is None:
-            gap, solver.halt = solver.solve(task.tol * 1e-6), None
-    solution = _finish(solver, gap)
-    solution.dual = dual
-    return solution
+    if solver.halt is None:  # No row may be inside a hard margin, so go on for as long as that is cheap.
+        solver.max_iter = min(solver.max_iter, 3 * solver.n_iter + 10_000)
+        gap = solver.solve(task.tol * 1e-6)
+        solver.halt = None if gap < task.tol else solver.halt
+    if np.abs(dual.beta).max() > largest:
+        raise NotSeparableError
+    return replace(_finish(solver, gap), dual=dual)
 
 
 def c_classification(task: Task, rows: Array, signs: Array, costs: Array, start: Solution | None = None) -> Solution:
     """Minimise |w|^2 / 2 + sum of cost * max(0, 1 - sign * f)."""
     bounds = signs * costs
-    return _solve_boxed(task, _dual(rows, signs, np.minimum(bounds, 0), np.maximum(bounds, 0)), signs, start)
+    dual = _dual(rows, signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
+    if start is None and _suits_linear_solver(task, costs):
+        X = task.gram.X[rows]
+        dual.beta[:] = signs * soft_margin_dual(X, signs, costs, task.tol, task.resources.n_threads)
+        task.solver(dual, signs).recompute_gradient()
+    return _solve_boxed(task, dual, signs, start)
+
+
+def _suits_linear_solver(task: Task, costs: Array) -> bool:
+    """Whether to start from the answer of the linear-time solver, which the dual solver then only has to polish."""
+    gram = task.gram
+    if gram.kernel.kind != LINEAR or not gram.is_computed or task.max_iter >= 0:
+        return False
+    return len(costs) >= max(2000, 3 * gram.cost) and bool(np.isfinite(costs).all())
 
 
 def epsilon_regression(
@@ -102,6 +139,8 @@ def epsilon_regression(
 def _spread(total: float, capacities: Array) -> Array:
     """Amounts that add up to ``total``, filling scattered variables to their capacities."""
     order = np.argsort(np.arange(len(capacities)) * 0.6180339887 % 1)
+    if total >= capacities.sum() * (1 - 1e-12):
+        return capacities
     amounts = np.empty(len(capacities))
     before = np.cumsum(capacities[order]) - capacities[order]
     amounts[order] = np.clip(total - before, 0, capacities[order])
@@ -112,7 +151,8 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
     """Each class holds half of a total nu * sum of weights. Positive rows come first."""
     split = int(np.count_nonzero(signs > 0))
     # Class weights, or a calibration fold, may leave a class too light for a nu that the rows themselves allow.
-    share = float(min(nu * weights.sum() / 2, weights[:split].sum(), weights[split:].sum()))
+    wanted, totals = nu * float(weights.sum()) / 2, [float(weights[:split].sum()), float(weights[split:].sum())]
+    share = min(wanted, *totals)
     zeros = np.zeros(len(rows))
     dual = _dual(rows, zeros, np.minimum(signs * weights, 0), np.maximum(signs * weights, 0))
     dual.split = split
@@ -131,8 +171,16 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
         if tol < solver.resolution():
             solver.halt = Halt.ROUNDING
             break
-    if margin <= solver.resolution() and solver.halt is not Halt.ITERATIONS:
+    if gap < task.tol * margin:
+        solver.halt = None
+    if margin <= max(4 * gap, 10 * solver.resolution()) and solver.halt is not Halt.ITERATIONS:
         solver.halt = Halt.NO_MARGIN
+    elif share < wanted:
+        # All of the light class is then in the margin, whose far edge is free to recede. It does so by the shortfall.
+        margin *= wanted / share
+        positive, negative = (
+            (negative - 2 * margin, negative) if totals[0] < totals[1] else (positive, positive + 2 * margin)
+        )
     scale = 1 / max(margin, gap, solver.resolution(), 1e-300)
     beta, gradient, lower, upper = (scale * array for array in (dual.beta, dual.gradient, dual.lower, dual.upper))
     restated = Dual(rows, beta, signs + gradient, lower, upper, 0.0, len(rows))

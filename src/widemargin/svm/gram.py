@@ -41,6 +41,7 @@ class Targets(NamedTuple):
 class Gram(ABC):
     """The kernel between rows, at one precision. ``cost`` is the multiply-adds in a dot product."""
 
+    X: Any
     dtype: np.dtype[Any] = np.dtype(np.float64)
     allows_float32 = True
     has_plain_panels = False
@@ -80,6 +81,11 @@ class Gram(ABC):
     def width(self) -> int:
         return PANEL_BYTES // self.dtype.itemsize
 
+    @property
+    def rounding(self) -> float:
+        """One unit in the last place of 1."""
+        return 2.0**-23 if self.dtype.itemsize == 4 else 2.0**-52
+
     def padded(self, count: int) -> int:
         """``count`` rounded up to whole panels."""
         return -(-count // self.width) * self.width
@@ -117,6 +123,15 @@ class Gram(ABC):
             if kind == POLYNOMIAL:
                 return np.sqrt(growth * max(degree, 1) * (gamma * self.norms + abs(coef0)) ** degree)
             return np.sqrt(1 + growth * (gamma * self.norms + (0 if kind == RBF else abs(coef0))))
+
+    def rounding_error(self, terms: Array) -> float:
+        """A generous estimate of the error in a weighted sum of kernel values, per unit of the target's magnitude.
+
+        ``terms`` are the weights times their rows' magnitudes. Errors mostly add as independent ones do. The second
+        part allows for repeated rows, whose errors are equal.
+        """
+        terms = np.abs(terms)
+        return self.rounding * float(1.5 * np.sqrt((terms * terms).sum()) + terms.sum() / 24)
 
     def store_block(self, targets: Targets, sources: Any, block: Array, lines: Array, resources: Resources) -> None:
         """Write each source's kernel values to its line of ``block``, whose rows have ``targets.length`` elements."""
@@ -245,7 +260,6 @@ class SparseGram(Gram):
         norms = np.where(self.counts > 0, np.add.reduceat(squares, X.indptr[:-1]), 0.0)
         super().__init__(kernel, norms, 3 * X.nnz / max(1, X.shape[0]))
         self.n_columns = X.shape[1] if used_columns is None else len(used_columns) + 1
-        self.longest_row = int(self.counts.max(initial=0))
 
     def over(self, X: Any, resources: Resources) -> Gram:
         return type(self)(self.kernel, to_sparse(X), self.used_columns)
@@ -267,14 +281,13 @@ class SparseGram(Gram):
         return self._rows._replace(picks=rows)
 
     def targets(self, rows: Array, resources: Resources, purpose: str | None = None) -> Targets:
-        return Targets(products.SparsePanels(self.sources(rows), self._padded_offsets(rows)), self.padded(len(rows)))
+        fullest = int(np.add.reduceat(self.counts[rows], np.arange(0, len(rows), self.width)).max(initial=0))
+        layout = products.SparsePanels(self.sources(rows), self._padded_offsets(rows), 1 + min(self.n_columns, fullest))
+        return Targets(layout, self.padded(len(rows)))
 
     def _scratch(self, targets: Targets, resources: Resources) -> products.Scratch:
-        rows = targets.layout.rows
-        n_lines = 1 + min(self.n_columns, len(rows.values), self.width * self.longest_row)
-        panel = resources.buffer("sparse panel", n_lines * self.width, self.dtype)
-        panel[: self.width] = 0
-        line_of = np.zeros(self.n_columns, np.int32 if len(panel) < 2**31 else np.int64)
+        panel = resources.buffer("sparse panel", targets.layout.n_lines * self.width, self.dtype, zeroed=True)
+        line_of = resources.buffer("lines", self.n_columns, np.int32 if len(panel) < 2**31 else np.int64, zeroed=True)
         return products.Scratch(super()._scratch(targets, resources).batch, panel, line_of)
 
     def _combined(self, sources: Any, weights: Array) -> Any:
@@ -321,27 +334,6 @@ class SparseDistanceGram(_FromDifferences, SparseGram):
 
     def _scratch(self, targets: Targets, resources: Resources) -> products.Scratch:
         return Gram._scratch(self, targets, resources)
-
-
-class PrecomputedGram(Gram):
-    """A symmetric kernel matrix that the user supplies."""
-
-    allows_float32 = is_computed = False
-
-    def __init__(self, matrix: Array) -> None:
-        super().__init__(Kernel(LINEAR), matrix.diagonal().astype(np.float64), 100)
-        self.matrix = matrix
-
-    @cached_property
-    def magnitudes(self) -> Array:
-        # The diagonal bounds a positive semi-definite matrix. The first row stands in for any other.
-        return np.sqrt(np.maximum(np.abs(self.norms), np.median(np.abs(self.matrix[0]))))
-
-    def sources(self, rows: Array) -> Any:
-        return products.DenseRows(self.matrix, self.offsets, rows, 0)
-
-    def targets(self, rows: Array, resources: Resources, purpose: str | None = None) -> Targets:
-        return Targets(products.Columns(rows), self.padded(len(rows)))
 
 
 def make_gram(

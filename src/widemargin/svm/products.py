@@ -48,10 +48,11 @@ class DensePanels(NamedTuple):
 
 
 class SparsePanels(NamedTuple):
-    """Sparse targets, which are spread into a dense panel when their turn comes. ``offsets`` follows the picks."""
+    """Sparse targets, which are spread into a dense panel of at most ``n_lines`` when their turn comes."""
 
     rows: SparseRows
     offsets: Array
+    n_lines: int
 
 
 class DenseDistances(NamedTuple):
@@ -69,14 +70,16 @@ class SparseDistances(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Targets that are columns of a precomputed kernel matrix, whose rows are the sources."""
+    """Targets that are columns of a stored matrix, whose rows are the sources: t = ``factor`` * entry + ``shift``."""
 
     picks: Array
+    factor: float = 1.0
+    shift: float = 0.0
 
 
 class Scratch(NamedTuple):
     """One thread's memory. ``panel`` has a line for each column in use by the current sparse targets, and ``line_of``
-    finds it; line 0 stays zero and serves all other columns."""
+    finds it; line 0 serves all other columns. Both are all zero between panels."""
 
     batch: Array
     panel: Array
@@ -111,38 +114,50 @@ def _dense(targets: DensePanels, first: int, sources: DenseRows, start: int, cou
 
 
 @inlined
-def _spread(rows: SparseRows, first: int, scratch: Scratch, erase: bool) -> None:
+def _spread(rows: SparseRows, first: int, scratch: Scratch, step: int) -> None:
+    """Step 0 writes a panel of sparse targets out, step 1 clears its values, and step 2 clears its lines."""
     width, panel, line_of = panel_width(scratch.batch), scratch.panel, scratch.line_of
-    n_lines = 1
+    spare = width
     for lane in range(min(width, len(rows.picks) - first)):
         row = element(rows.picks, first + lane)
         for entry in range(element(rows.starts, row), element(rows.starts, row + 1)):
             column = np.uintp(element(rows.columns, entry))
-            if erase:
+            if step == 0:
+                is_new = line_of[column] == 0  # Unpredictable, so it is used as a number.
+                line_of[column] += spare * is_new
+                spare += width * is_new
+                panel[np.uintp(line_of[column] + lane)] = element(rows.values, entry)
+            elif step == 1:
+                panel[np.uintp(line_of[column] + lane)] = 0
+            else:
                 line_of[column] = 0
-                continue
-            if line_of[column] == 0:
-                line_of[column] = n_lines * width
-                store(panel, n_lines * width, splat(0, panel, width))
-                n_lines += 1
-            panel[np.uintp(line_of[column] + lane)] = element(rows.values, entry)
+
+
+@inlined
+def _add_entry(total: Any, sources: SparseRows, entry: int, scratch: Scratch) -> Any:
+    line = element(scratch.line_of, element(sources.columns, entry))
+    return fma(load(scratch.panel, line, panel_width(scratch.panel)), element(sources.values, entry), total)
 
 
 @inlined
 def _sparse(targets: SparsePanels, first: int, sources: SparseRows, start: int, count: int, scratch: Scratch) -> None:
     width = panel_width(scratch.batch)
     if start == 0:
-        _spread(targets.rows, first, scratch, False)
+        _spread(targets.rows, first, scratch, 0)
     offsets = load(targets.offsets, first, width)
     for done in range(count):
         row = element(sources.picks, start + done)
-        total = splat(0, offsets)
-        for entry in range(element(sources.starts, row), element(sources.starts, row + 1)):
-            line = element(scratch.line_of, element(sources.columns, entry))
-            total = fma(load(scratch.panel, line, width), element(sources.values, entry), total)
-        store(scratch.batch, done * width, total + (offsets + element(sources.offsets, row)))
+        entry, stop = element(sources.starts, row), element(sources.starts, row + 1)
+        even = odd = splat(0, offsets)  # Two sums hide the latency of the additions.
+        while entry + 1 < stop:
+            even, odd = _add_entry(even, sources, entry, scratch), _add_entry(odd, sources, entry + 1, scratch)
+            entry += 2
+        if entry < stop:
+            even = _add_entry(even, sources, entry, scratch)
+        store(scratch.batch, done * width, even + odd + (offsets + element(sources.offsets, row)))
     if start + count == len(sources.picks):
-        _spread(targets.rows, first, scratch, True)
+        _spread(targets.rows, first, scratch, 1)
+        _spread(targets.rows, first, scratch, 2)
 
 
 @inlined
@@ -187,6 +202,8 @@ def _columns(targets: Columns, first: int, sources: DenseRows, start: int, count
         row = element(sources.picks, start + done) * matrix.shape[1]
         for lane in range(min(width, len(targets.picks) - first)):
             scratch.batch[np.uintp(done * width + lane)] = element(matrix, row + element(targets.picks, first + lane))
+    for done in range(count):
+        store(scratch.batch, done * width, fma(load(scratch.batch, done * width, width), targets.factor, targets.shift))
 
 
 _BY_TARGETS = {

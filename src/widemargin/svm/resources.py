@@ -29,11 +29,16 @@ class Resources:
     _failures: list[BaseException] = field(default_factory=list)
     _buffers: local = field(default_factory=local)
 
-    def buffer(self, purpose: str, size: int, dtype: DTypeLike) -> NDArray[Any]:
-        """Aligned memory that this thread gets again for the same purpose: fresh pages are slow to touch."""
+    def buffer(self, purpose: str, size: int, dtype: DTypeLike, zeroed: bool = False) -> NDArray[Any]:
+        """Aligned memory that this thread gets again for the same purpose, since fresh pages are slow to touch.
+
+        ``zeroed`` clears new memory; its users must leave it clear.
+        """
         kept, n_bytes = vars(self._buffers), size * np.dtype(dtype).itemsize
         if purpose not in kept or len(kept[purpose]) < n_bytes:
             kept[purpose] = aligned_empty(n_bytes + n_bytes // 8, np.uint8)
+            if zeroed:
+                kept[purpose].fill(0)
         return kept[purpose][:n_bytes].view(dtype)
 
     def check_cancelled(self) -> None:

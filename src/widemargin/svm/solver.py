@@ -14,24 +14,16 @@ from math import inf
 
 import numpy as np
 
-from widemargin.svm import newton
-from widemargin.svm.active_set import CACHE_COST, ActiveSet, choose_working_set, has_lazy_tiles, make_tile
+from widemargin.svm import newton, working_set
+from widemargin.svm.active_set import ActiveSet
 from widemargin.svm.dual import Dual, Slopes
 from widemargin.svm.gram import Gram
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.smo import STATE_LINES, Tile, smo
+from widemargin.svm.tiles import largest_tile, make_tile
 
-import os
-
-P = lambda k, v: type(v)(os.environ.get(k, v))
-_WORKING_SET = P("Q", 1024)
-_NEW_WHEN_CACHING = P("NEW", 128)  # Each newcomer costs a whole row, so they are let in slowly.
-_WHOLE_WHEN_LAZY = P("WL", 2048)
-_REDUCTION = P("RED", 0.1)  # A working set is solved until its gap has fallen to this share.
-_CHILD = P("CH", 0.1)
-_REACH = P("RE", 0.1)
-_SH = P("SH", 0.5)
+_REACH = 0.1  # Shrinking keeps the variables that are within this share of the gap of violating.
 _SMALLEST_FLOAT32 = 512
 _SMALLEST_INEXACT = 129  # Below this, full precision costs only microseconds more.
 _PATIENCE = 30  # Rounds without a better gap, once that is down to rounding error.
@@ -55,13 +47,13 @@ class Solver:
         dual: Dual,
         linear: Array,
         resources: Resources,
-        *,
         shrinking: bool = True,
         max_iter: int = -1,
         report: Callable[[float], None] | None = None,
+        verify: bool = True,
     ) -> None:
         self.exact_gram, self.dual, self.linear, self.resources = gram, dual, linear, resources
-        self.shrinking, self.report = shrinking, report
+        self.shrinking, self.report, self.verify = shrinking, report, verify
         self.max_iter = max_iter if max_iter >= 0 else inf
         self.n_iter = 0
         self.halt: Halt | None = None
@@ -88,7 +80,7 @@ class Solver:
     def solve(self, tol: float) -> float:
         """Bring the gap under ``tol``, or set ``halt``. Return the gap."""
         if self.gram is not self.exact_gram:
-            gap = self._refine(tol, 0.8 * tol)
+            gap = self._refine(tol, tol * (0.7 if self.verify else 0.99))
             if gap < tol or self.halt is Halt.ITERATIONS:
                 return gap
             self.gram = self.exact_gram
@@ -103,8 +95,8 @@ class Solver:
             slopes = self.dual.slopes()
             if self.halt in (Halt.ITERATIONS, Halt.UNBOUNDED) or (self.halt and self.gram is not self.exact_gram):
                 break
-            errors = self.magnitudes * self._rounding_error(self.dual.beta * self.magnitudes)
-            if slopes.gap + 2 * errors.max() < tol:
+            errors = self.magnitudes * self.gram.rounding_error(self.dual.beta * self.magnitudes)
+            if slopes.gap + 2 * errors.max() < tol or (not self.verify and np.median(errors) < 5 * tol):
                 break
             doubtful = slopes.within(2 * errors + errors.max(where=slopes.within(errors), initial=0))
             self.recompute_gradient(np.flatnonzero(doubtful), self.exact_gram)
@@ -124,16 +116,7 @@ class Solver:
 
     def resolution(self) -> float:
         """The smallest difference in g that float64 can be trusted to show."""
-        error = self._rounding_error(self.dual.beta * self.magnitudes) / float(np.finfo(self.gram.dtype).eps)
-        return float(np.finfo(np.float64).eps * error * np.median(self.magnitudes))
-
-    def _rounding_error(self, terms: Array) -> float:
-        """A generous estimate of the error in g, per unit of a row's magnitude. ``terms`` is beta times magnitudes.
-
-        Errors mostly add as independent ones do. The second part allows for repeated rows, whose errors are equal.
-        """
-        terms = np.abs(terms)
-        return float(np.finfo(self.gram.dtype).eps) * float(2 * np.sqrt((terms * terms).sum()) + terms.sum() / 16)
+        return self.exact_gram.rounding_error(self.dual.beta * self.magnitudes) * float(np.median(self.magnitudes))
 
     def _goes_on(self, dual: Dual, slopes: Slopes, target: float, history: list[float]) -> bool:
         """Whether to take another round. ``history`` collects this problem's gaps."""
@@ -149,7 +132,7 @@ class Solver:
             self.halt = Halt.UNBOUNDED
         elif len(history) % 4 == 0:
             magnitudes = self.gram.magnitudes[dual.rows]
-            error = magnitudes[slopes.within(0.0)].max() * self._rounding_error(dual.beta * magnitudes)
+            error = magnitudes[slopes.within(0.0)].max() * self.gram.rounding_error(dual.beta * magnitudes)
             error += 1e-15 * max(abs(band.middle) + dual.epsilon for band in slopes.bands)
             stuck = len(history) > _PATIENCE and min(history[-_PATIENCE:]) > 0.9 * min(history[:-_PATIENCE])
             too_coarse = self.gram is not self.exact_gram and error > max(100 * self._tol, slopes.gap)
@@ -159,31 +142,28 @@ class Solver:
 
     def _descend(self, dual: Dual, target: float, depth: int) -> None:
         """Bring the gap of a problem, as its running gradient shows it, under ``target``."""
-        lazy = has_lazy_tiles(self.gram)
-        if len(dual) <= (_WHOLE_WHEN_LAZY if lazy else 256 if self.gram.cost >= CACHE_COST else _WORKING_SET):
+        if len(dual) <= largest_tile(self.gram):
             self._solve_tile(dual, make_tile(self.gram, dual.rows, self.resources), target, inf)
             return
         active = ActiveSet(self.gram, dual, depth, self.resources)
-        kept = np.empty(0, np.intp)
+        members = np.empty(0, np.intp)
         history: list[float] = []
         while self._goes_on(dual, slopes := dual.slopes(), target, history):
-            may_shrink = self.shrinking and len(history) > 2 and not active.is_caching
-            in_play = slopes.within(_REACH * slopes.gap) if may_shrink else None
-            if in_play is not None and np.count_nonzero(in_play) < _SH * len(dual):
+            in_play = slopes.within(_REACH * slopes.gap) if self.shrinking and not active.is_caching else None
+            if in_play is not None and np.count_nonzero(in_play) < len(dual) / 2:
                 members = np.flatnonzero(in_play)
-                part = dual.subset(members)
-                active.release_cache()
-                self._descend(part, max(0.9 * target, _CHILD * slopes.gap), depth + 1)
-                kept = kept[:0]
+                # The smaller the part, the more its solve is worth beside the update of the whole.
+                reduction = 0.5 * (len(members) / len(dual)) ** 2
+                nested = True
             else:
-                n_new = _NEW_WHEN_CACHING if active.is_caching else _WORKING_SET - len(kept)
-                members = choose_working_set(slopes, kept, n_new)
-                part = dual.subset(members)
-                self._solve_tile(part, active.tile(members), max(0.9 * target, _REDUCTION * slopes.gap), 4)
-                # Dropping free variables makes the solver zigzag. The newest are kept first.
-                free = members[part.free()]
-                was_kept = np.isin(free, kept, assume_unique=True, kind="table")
-                kept = np.concatenate([free[~was_kept], kept[np.isin(kept, free, kind="table")]])[: _WORKING_SET // 2]
+                members, reduction = working_set.choose_working_set(dual, slopes, members, active.is_caching)
+                nested = not active.is_caching and len(members) > max(working_set.SIZE, largest_tile(self.gram))
+            part, goal = dual.subset(members), max(0.9 * target, reduction * slopes.gap)
+            if nested:
+                active.release_cache()
+                self._descend(part, goal, depth + 1)
+            else:
+                self._solve_tile(part, active.tile(members), goal, 4)
             if not active.move(members, part.beta):
                 self.halt = self.halt or Halt.ROUNDING
 
@@ -191,7 +171,7 @@ class Solver:
         dtype, length = self.gram.dtype, tile.matrix.shape[1]
         state = self.resources.buffer("state", STATE_LINES * length, dtype).reshape(STATE_LINES, length)
         arrays = self.gram.diagonal[dual.rows], dual.beta, dual.gradient, dual.lower, dual.upper
-        rounding = float(np.finfo(dtype).eps)
+        rounding = self.gram.rounding
         history: list[float] = []
         while len(history) < most_rounds and self._goes_on(dual, slopes := dual.slopes(), target, history):
             levels = slopes.bands[0].middle, slopes.bands[-1].middle

@@ -6,21 +6,26 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from widemargin.svm.gram import Gram, PrecomputedGram, make_gram
+from widemargin.svm.gram import Gram, make_gram
 from widemargin.svm.kernel import KINDS, LINEAR, Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.rows import canonical, measure, to_dense
+from widemargin.svm.stored_gram import PrecomputedGram
 
 _LARGEST_KERNEL_VALUE = 1e150  # Its square must be finite.
 
 
 class TrainingSet(NamedTuple):
-    """``X`` is the checked input, or the kernel matrix. ``gamma`` is the number that the parameter stands for."""
+    """``X`` is the checked input, or the kernel matrix. ``gamma`` is the number that the parameter stands for.
+
+    A model that ``is_fold`` only has to be scored, so it keeps no support vectors.
+    """
 
     X: Any
     gram: Gram
     gamma: float
+    is_fold: bool = False
 
 
 def kernel_matrix(function: Any, X: Any, training_X: Any) -> Array:
