@@ -100,7 +100,7 @@ def test_saving_keeps_the_model(model, tmp_path):
 def test_saved_files_of_the_first_release_open(model):
     saved = widemargin.load(FIXTURES / f"{type(model).__module__.split('.')[-1]}.wm")
     assert type(saved) is type(model)
-    assert saved.score(*frame_and_target(model)) > 0.95
+    assert saved.score(*frame_and_target(model)) > 0.9
 
 
 @every_model

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.memory import aligned_empty
-from widemargin.trees import team
 from widemargin.trees.exact_plan import grow_exactly
 from widemargin.trees.exact_state import BEST, CLASSES, DONE, FIRST_CLASS, NUMBERS, SIGNS, START, STATE, ExactWorkspace
 from widemargin.trees.forest import NO_SETS
 from widemargin.trees.nodes import NODE
 from widemargin.trees.presorted import BLOCK, SEGMENTS, PresortedTable
 from widemargin.trees.records import filled_record
+from widemargin.trees.team import Team
 
 _THREADED_ENTRIES = 1 << 17
 _PARTS_PER_THREAD = 8
@@ -46,17 +46,16 @@ class ExactGrower:
     def __init__(
         self, table: PresortedTable, kind: int, targets: NDArray[Any], settings: ExactSettings, n_threads: int
     ) -> None:
-        self._n_threads = n_threads if len(table.entries) >= _THREADED_ENTRIES else 1
-        self._table, self._board = table, team.new_board(self._n_threads)
-        self._workspace = workspace = _allocate(table, kind, targets, settings, self._n_threads)
+        n_threads = n_threads if len(table.entries) >= _THREADED_ENTRIES else 1
+        self._table, self._team = table, Team(n_threads)
+        self._workspace = workspace = _allocate(table, kind, targets, settings, n_threads)
         self._state = workspace.state[0]
         self.weights, self.targets, self.leaves = workspace.weights, workspace.targets, workspace.leaves
 
     def grow(self) -> None:
         state = self._state
         state["phase"], state["effort"] = START, 0
-        while state["phase"] != DONE:
-            team.work_together(grow_exactly, self._board, (self._table, self._workspace), self._n_threads)
+        self._team.run(grow_exactly, (self._table, self._workspace), lambda: state["phase"] == DONE)
         self.nodes = self._workspace.nodes[: state["n_nodes"]]
 
     def tree(self) -> tuple[bytes, NDArray[np.uint8]]:

@@ -62,7 +62,7 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
             if s.phase == DONE:
                 team.dismiss(board)
             else:
-                team.post(board, len(w.parts) - 1, s.n_members > 1 and n_entries >= _SHARED_ENTRIES)
+                team.post(board, len(w.parts) - 1, n_entries >= _SHARED_ENTRIES)
 
 
 @inlined

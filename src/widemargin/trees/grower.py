@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.memory import aligned_empty
-from widemargin.trees import team
 from widemargin.trees.binning import DENSE_STRIDE, ROW_PADDING, BinnedTable
 from widemargin.trees.forest import NO_SETS
 from widemargin.trees.growth_plan import grow
@@ -17,6 +16,7 @@ from widemargin.trees.nodes import CODES_PER_SET, NODE, NUMERIC
 from widemargin.trees.records import filled_record
 from widemargin.trees.sampling import draw_rows
 from widemargin.trees.splitting import CATEGORY_ROOM
+from widemargin.trees.team import Team
 
 _POOL_BYTES = 1 << 28
 _UNLIMITED = 1 << 40
@@ -56,7 +56,7 @@ class HistogramGrower:
     """
 
     def __init__(self, table: BinnedTable, n_features: int, settings: TreeSettings, n_threads: int) -> None:
-        self._table, self._n_threads, self._board = table, n_threads, team.new_board(n_threads)
+        self._table, self._team = table, Team(n_threads)
         self._n_drawn = max(1, round(settings.row_share * table.n_rows))
         self._workspace = _allocate(table, n_features, settings, self._n_drawn, n_threads)
         self._state = self._workspace.state[0]
@@ -70,8 +70,7 @@ class HistogramGrower:
         state["phase"], state["effort"] = START, 0
         if self._n_drawn < self._table.n_rows:
             draw_rows(workspace.order, self._table.n_rows, self._n_drawn, seed)
-        while state["phase"] != DONE:
-            team.work_together(grow, self._board, (self._table, workspace), self._n_threads)
+        self._team.run(grow, (self._table, workspace), lambda: state["phase"] == DONE)
         self.nodes = workspace.nodes[: state["n_nodes"]]
 
     def drawn_rows(self) -> NDArray[np.bool_] | None:

@@ -58,8 +58,8 @@ def grow(board: team.Board, table: BinnedTable, w: Workspace) -> None:
             team.dismiss(board)
         else:
             s.phase = _next_phase(table, w)
-            n_tasks, worth_sharing = _count_tasks(table, w)
-            team.post(board, n_tasks, worth_sharing and s.n_members > 1)
+            n_tasks, worth_sharing = _count_tasks(table, w, team.has_helpers(board))
+            team.post(board, n_tasks, worth_sharing)
 
 
 @inlined
@@ -96,7 +96,7 @@ def _next_phase(table: BinnedTable, w: Workspace) -> int:
 
 
 @inlined
-def _count_tasks(table: BinnedTable, w: Workspace) -> tuple[int, bool]:
+def _count_tasks(table: BinnedTable, w: Workspace, has_helpers: bool) -> tuple[int, bool]:
     s = w.state[0]
     if s.phase == SCAN:
         s.effort += s.histogram_size
@@ -106,7 +106,7 @@ def _count_tasks(table: BinnedTable, w: Workspace) -> tuple[int, bool]:
     node = w.work[s.node]
     count = table.n_rows if s.phase == QUANTISE else node.count
     s.chunk = s.longest_chunk
-    if s.n_members > 1:
+    if has_helpers:
         s.chunk = min(s.chunk, max(_SHORTEST_CHUNK, (count // (2 * s.n_members) | 63) + 1))
     s.n_chunks = (count + s.chunk - 1) // s.chunk
     s.effort += count * (2 + (table.n_dense + len(table.row_tallies) // table.n_rows) // 2)

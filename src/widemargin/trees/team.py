@@ -11,6 +11,7 @@ member may claim, and plans the next when all are finished. Nobody waits for a m
 """
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -28,19 +29,45 @@ PLAN, DISMISSED = -1, -2
 # word with its next task in the low half and its stop in the high half.
 _MEMBERS, _OVER, _UNFINISHED, _NEXT_SOLO, _N_SOLO, _SHARES, _APART = 0, 1, 16, 32, 33, 48, 16
 _SPINS_BEFORE_YIELD = 2000
+_FIRST_TRIAL, _TRIAL_SPACING, _SURELY_SHARED_SECONDS = 3, 5, 0.005
 
 
-def new_board(n_members: int) -> Board:
-    return np.zeros(_SHARES + _APART * n_members, np.int64)
+class Team:
+    """Runs one tree after another, on all its threads or on one, whichever proves quicker.
+
+    Sharing jobs this short can lose: where the cores have no cache in common, a tree of 0.3 ms took 0.5 ms on two.
+    The same holds on a busy machine. The tree is the same either way.
+    """
+
+    def __init__(self, n_members: int) -> None:
+        self._board = np.zeros(_SHARES + _APART * n_members, np.int64)
+        self._n_members, self._together = n_members, True
+        self._n_trees, self._next_trial, self._usual_time = 0, _FIRST_TRIAL, 0.0
+
+    def run(self, loop: Callable[..., None], arguments: tuple[Any, ...], is_done: Callable[[], bool]) -> None:
+        """Call ``loop(board, *arguments)`` on each member until the tree `is_done`."""
+        board, on_trial, start = self._board, self._n_trees >= self._next_trial, perf_counter()
+        n_threads = self._n_members if self._together != on_trial else 1
+        while not is_done():
+            board.fill(0)
+            if n_threads == 1:
+                loop(board, *arguments)
+            else:
+                run_tasks(lambda _: loop(board, *arguments), range(n_threads), n_threads)
+        elapsed = perf_counter() - start
+        # A trial is two trees, of which the first only moves the data to the right caches.
+        if not on_trial:
+            self._usual_time = elapsed
+            self._next_trial += self._together and elapsed > _SURELY_SHARED_SECONDS
+        elif self._n_trees > self._next_trial:
+            self._together ^= elapsed < self._usual_time
+            self._next_trial *= _TRIAL_SPACING
+        self._n_trees += 1
 
 
-def work_together(loop: Callable[..., None], board: Board, arguments: tuple[Any, ...], n_members: int) -> None:
-    """Run ``loop(board, *arguments)`` on up to `n_members` threads."""
-    board.fill(0)
-    if n_members == 1:
-        loop(board, *arguments)
-    else:
-        run_tasks(lambda _: loop(board, *arguments), range(n_members), n_members)
+@inlined
+def has_helpers(board: Board) -> bool:
+    return atomic_load(board, _MEMBERS) > 1
 
 
 @inlined
@@ -52,6 +79,7 @@ def join(board: Board) -> int:
 @inlined
 def post(board: Board, n_tasks: int, shared: bool) -> None:
     """Start a job. The leader does all of one that is not `shared`."""
+    shared = shared and has_helpers(board)
     board[_NEXT_SOLO] = 0
     board[_N_SOLO] = 0 if shared else n_tasks
     if shared:
