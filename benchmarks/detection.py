@@ -55,20 +55,24 @@ def scan(options):
     columns = list(product(options.sizes, options.threads))
     pictures = {size: picture(size) for size in options.sizes}
     print_table(["cascade", *(f"{size}, {threads} thread{'s' * (threads > 1)}" for size, threads in columns)])
+    CascadeClassifier(stock_cascades(["alt2"])[0]).detectMultiScale(picture("320x240"))
     ratios = {}
     for path in stock_cascades(options.cascades):
         ours, theirs, cells = CascadeClassifier(path), cv2.CascadeClassifier(str(path)), []
-        ours.detectMultiScale(picture("320x240"))
         for size, threads in columns:
             cv2.setNumThreads(threads)
             ours.n_jobs = threads
+            for classifier in (ours, theirs):  # A slow call runs once, and must not pay for fresh memory.
+                classifier.detectMultiScale(np.zeros_like(pictures[size]))
             their_time, expected = best_time(partial(theirs.detectMultiScale, pictures[size]), budget=0.3)
             our_time, found = best_time(partial(ours.detectMultiScale, pictures[size]), budget=0.3)
             assert sorted(found.tolist()) == sorted(np.asarray(expected).tolist()), (path, size)
             ratios.setdefault(("LBP" if "lbp" in path.stem else "Haar", size, threads), []).append(
                 their_time / our_time
             )
-            cells.append(f"{their_time * 1e3:.4g} / {our_time * 1e3:.3g} = {their_time / our_time:.1f}x")
+            cells.append(
+                f"{their_time * 1e3:,.{int(their_time < 0.1)}f} / {our_time * 1e3:.3g} = {their_time / our_time:.1f}x"
+            )
         print_row([short_name(path), *cells])
     for kind in dict.fromkeys(key[0] for key in ratios):
         for label, summary in (("geometric mean", geometric_mean), ("least", min)):
@@ -99,7 +103,7 @@ def features(options):
     transformer.transform(patches[:1])
     print_table(["patches", "scikit-image, ms a patch", "widemargin, ms a patch", "ratio", "ratio with `fit`"])
     for count in (1, 100, 1000):
-        ours = best_time(lambda count=count: transformer.transform(patches[:count]).shape)[0]
+        ours = best_time(lambda count=count: transformer.transform(patches[:count]).shape, budget=3)[0]
         print_row(
             [count, their_time * 1e3, ours * 1e3 / count, *(count * their_time / t for t in (ours, ours + fit_time))]
         )
