@@ -67,6 +67,8 @@ def data(n_classes, missing=False):
         (svm.LinearSVC(), 2),
         (svm.LinearSVC(fit_intercept=False), 3),
         (svm.LinearSVR(), 0),
+        (svm.NystroemSVC(n_components=20, random_state=0), 2),
+        (svm.NystroemSVC(kernel="poly", n_components=10, random_state=0), 3),
     ],
     ids=repr,
 )

@@ -24,16 +24,14 @@ class Shared(Generic[Data]):
 
     def __init__(self, data: Data) -> None:
         self.data = data
-        self._future: Any = None
+        self._stored: Any = None
 
-    def _on(self, client: Any) -> Any:
-        import dask
+    def _name_on(self, client: Any) -> str:
+        from widemargin._runtime.dask_store import Stored
 
-        if self._future is None or self._future.client is not client:
-            # Scattered data dies with its worker. As a task's result, the scheduler can rebuild it.
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-                self._future = client.submit(_Parcel.open, _Parcel(self.data), pure=False)
-        return self._future
+        if self._stored is None or self._stored.client is not client:
+            self._stored = Stored(client, self.data)
+        return str(self._stored.name)
 
 
 def map_tasks(
@@ -54,14 +52,23 @@ def map_tasks(
     if client is None and n_threads == 1:
         return (function(handle.data, item) for item in items)
 
+    if client is not None:
+        return _map_on_cluster(client, function, handle, items)
+
     from joblib import Parallel, delayed
 
-    if client is None:
-        threads = Parallel(n_threads, require="sharedmem", return_as="generator")
-        return iter(threads(delayed(function)(handle.data, item) for item in items))
-    future = handle._on(client)
-    cluster = Parallel(-1, return_as="generator")
-    return iter(cluster(delayed(_run)(future, _Parcel((function, item))) for item in items))
+    threads = Parallel(n_threads, require="sharedmem", return_as="generator")
+    return iter(threads(delayed(function)(handle.data, item) for item in items))
+
+
+def _map_on_cluster(client: Any, function: Any, shared: Shared[Any], items: Iterable[Any]) -> Iterator[Any]:
+    from joblib import Parallel, delayed, parallel_config
+
+    name = shared._name_on(client)
+    # A backend of its own: a backend keeps one call's state, and the caller may start another map meanwhile.
+    with parallel_config(backend="dask", client=client):
+        cluster = Parallel(-1, return_as="generator")
+    yield from cluster(delayed(_run)(_Parcel((function, name, item))) for item in items)
 
 
 def cluster_threads() -> int:
@@ -99,13 +106,12 @@ class _Parcel:
     def __init__(self, content: Any) -> None:
         self.content = content
 
-    def open(self) -> Any:
-        return self.content
 
+def _run(task: _Parcel) -> Any:
+    from widemargin._runtime.dask_store import fetch
 
-def _run(data: Any, task: _Parcel) -> Any:
-    function, item = task.open()
-    return function(data, item)
+    function, name, item = task.content
+    return function(fetch(name), item)
 
 
 def _active_client() -> Any:

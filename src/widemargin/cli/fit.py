@@ -1,6 +1,7 @@
 """`widemargin fit`: train on a table, report held-out quality, save the model."""
 
 import logging
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +41,7 @@ def command(
     test: Annotated[str | None, typer.Option(metavar="FILE", help="Train on all of DATA and measure on this.")] = None,
     time_budget: Annotated[float, typer.Option(metavar="SECONDS", help="Time for --model auto to compare.")] = 60,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and the model.")] = 0,
-    threads: shared.Threads = None,
+    jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
     ignore: Annotated[list[str] | None, _columns("Leave this column out.")] = None,
     keep: Annotated[list[str] | None, _columns("Use this column although it looks like an identifier.")] = None,
@@ -83,7 +84,8 @@ def command(
             categorical=categorical or (),
             options=ReadOptions(separator, decimal, dates, header_row, sheet, encoding),
             seed=seed,
-            n_jobs=threads,
+            n_jobs=jobs,
+            verbose=sys.stderr.isatty(),
         )
     for summary in summarise(result):
         print(summary, flush=True)

@@ -20,7 +20,7 @@ def command(
     ids: Annotated[
         list[str] | None, typer.Option("--id", metavar="COLUMN", help="Copy this column through. May be repeated.")
     ] = None,
-    threads: shared.Threads = None,
+    jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,
@@ -47,7 +47,7 @@ def command(
             f"{model} holds a {type(fitted).__name__}, which knows no table's columns. "
             "This command takes a model saved by widemargin fit."
         )
-    fitted.estimator.set_params(n_jobs=threads)
+    fitted.estimator.set_params(n_jobs=jobs)
     with use_scheduler(scheduler), atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
         file.writelines(
             predictions_as_csv(fitted, iter_rows(data, options), ids=ids or (), probabilities=probabilities)

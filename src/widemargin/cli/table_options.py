@@ -22,7 +22,7 @@ HeaderRow = Annotated[int | None, _reading("The row that names the columns; 0 if
 Sheet = Annotated[str | None, _reading("The workbook's sheet.", "NAME")]
 Encoding = Annotated[str, _reading("A text file's encoding, such as cp1252 or utf-16.", "NAME")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share the work out on this Dask cluster.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use.", show_default="all cores")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Threads to use.", show_default="every core")]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:

@@ -24,6 +24,7 @@ _CONVERTERS: dict[str, Callable[[Any, Value], Prediction]] = {
     "OneClassSVM": svm.one_class,
     "LinearSVC": svm.linear_classifier,
     "LinearSVR": svm.linear_regressor,
+    "NystroemSVC": svm.nystroem_classifier,
     "AdaBoostClassifier": boosting.adaboost_classifier,
     "AdaBoostRegressor": boosting.adaboost_regressor,
     "HistGradientBoostingClassifier": boosting.gradient_boosting,

@@ -14,8 +14,13 @@ from widemargin.svm.probability import _LEAST_PROBABILITY
 
 
 def linear_classifier(model: Any, X: Value) -> Prediction:
-    scores = _linear(model, X)
-    return sign_prediction(scores) if len(model.classes_) == 2 else Prediction(code=scores.argmax(), scores=scores)
+    return _against_the_rest(model, _linear(model, X))
+
+
+def nystroem_classifier(model: Any, X: Value) -> Prediction:
+    return _against_the_rest(
+        model, _kernel(model, X, _dense(model.components_)) @ model.dual_coef_.T + model.intercept_
+    )
 
 
 def linear_regressor(model: Any, X: Value) -> Prediction:
@@ -51,6 +56,10 @@ def kernel_classifier(model: Any, X: Value) -> Prediction:
     return Prediction(code=probabilities.argmax(), scores=scores, probabilities=probabilities)
 
 
+def _against_the_rest(model: Any, scores: Value) -> Prediction:
+    return sign_prediction(scores) if len(model.classes_) == 2 else Prediction(code=scores.argmax(), scores=scores)
+
+
 def _linear(model: Any, X: Value) -> Value:
     return X @ np.atleast_2d(_dense(model.coef_)).T + np.asarray(model.intercept_, np.float64)
 
@@ -76,6 +85,8 @@ def _decision_values(model: Any, X: Value) -> Value:
 
 
 def _kernel(model: Any, X: Value, vectors: np.ndarray) -> Value:
+    if model.kernel == "linear":
+        return X @ vectors.T
     gamma = float(model.gamma_)
     if model.kernel == "rbf":
         centre = vectors.mean(axis=0)  # Far from the origin, expanding |x - z|^2 would cancel its digits away.

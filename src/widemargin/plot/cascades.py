@@ -16,26 +16,32 @@ Crop = tuple[Any, Sequence[float], str]
 _CROP_PIXELS = 256
 
 
-def cascade_features(detector: Any, background: Any = None, count: int = 8, *, axes: Any = None) -> np.ndarray:
-    """The first `count` features that a detector asks, each over `background`, such as the mean positive.
+def feature(rectangles: Sequence[Any], background: Any, *, ax: Axes | None = None) -> Axes:
+    """One feature, as `HaarFeatures.rectangles` gives it, over a grey picture of the window's size.
 
-    A Haar feature adds the white parts and subtracts the black ones. An LBP feature compares eight cells with the
-    black one in their middle.
+    A Haar feature sets its white parts against its black ones. An LBP feature compares eight cells with the black
+    one in their middle.
     """
-    cascade = getattr(detector, "cascade", detector)
-    width, height = cascade.window
+    ax, (height, width) = one_axes(ax), np.shape(background)
+    low, high = float(np.min(background)), float(np.max(background))
+    room = 0.5 * (high - low) or 1  # The picture is kept to middle greys, so that black and white stand out.
+    ax.imshow(background, cmap="gray", extent=(0, width, height, 0), vmin=low - room, vmax=high + room)
+    for part in rectangles:
+        shade = ("w", 0.85) if part.weight > 0 else ("k", 0.7)
+        ax.add_patch(Polygon(_corners(part), facecolor=shade, edgecolor=colour(1), linewidth=0.8))
+    ax.set_axis_off()
+    return ax
+
+
+def cascade_features(detector: Any, background: Any = None, count: int = 8, *, axes: Any = None) -> np.ndarray:
+    """The first `count` features that a detector asks, each over `background`, such as the mean positive."""
+    cascade = detector.cascade
     chosen = cascade.node_features[:count]
     stages = np.searchsorted(cascade.stage_ends, cascade.node_trees[:count], side="right") + 1
+    picture = np.full(cascade.window[::-1], 0.5) if background is None else background
     axes = panels(axes, len(chosen), per_row=8, inches=1.4)
-    limits = {"vmin": 0, "vmax": 1} if background is None else {}
-    for ax, feature, stage in zip(axes, chosen, stages, strict=False):
-        picture = np.full((height, width), 0.5) if background is None else background
-        ax.imshow(picture, cmap="gray", extent=(0, width, height, 0), **limits)
-        for part in cascade.features.rectangles(feature):
-            shade = "w" if part.weight > 0 else "k"
-            ax.add_patch(Polygon(_corners(part), facecolor=(shade, 0.6), edgecolor=colour(1), linewidth=0.8))
-        ax.set_title(f"stage {stage}", fontsize="small")
-        ax.set_axis_off()
+    for ax, index, stage in zip(axes, chosen, stages, strict=False):
+        feature(cascade.features.rectangles(index), picture, ax=ax).set_title(f"stage {stage}", fontsize="small")
     return axes
 
 

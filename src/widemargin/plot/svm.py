@@ -35,7 +35,7 @@ def svm_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         if len(points):
             label = f"{name} ({len(points):,})"
             ax.scatter(*points.T, 60, marker=marker, facecolors="none", edgecolors="k", linewidths=0.8, label=label)
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="x-small")
     return ax
 
 

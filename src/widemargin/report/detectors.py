@@ -27,8 +27,9 @@ def write_training_report(
     with page.figure("Windows that survive each stage", "Objects should stay as the background falls away.") as ax:
         plot.stage_survivors(survivors, ax=ax)
     caption = "Drawn over the mean positive. Each compares the white parts with the black."
-    with page.panels("The first features", caption, SHOWN_FEATURES, per_row=8) as axes:
-        plot.cascade_features(detector, mean_positive, SHOWN_FEATURES, axes=axes)
+    count = min(SHOWN_FEATURES, len(detector.cascade.node_features))
+    with page.panels("The first features", caption, count, per_row=8) as axes:
+        plot.cascade_features(detector, mean_positive, count, axes=axes)
     if stages:
         page.table("Stages", list(stages[0]), [list(stage.values()) for stage in stages])
     page.write(path)

@@ -6,7 +6,6 @@ Each fold learns its own preprocessing. Folds are independent tasks, so they run
 from __future__ import annotations
 
 import itertools
-import logging
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin._runtime.cluster import Shared, cluster_threads, map_tasks
+from widemargin._runtime.progress import progress
 from widemargin.tables import splitting
 from widemargin.tables.families import FAMILIES, format_settings
 from widemargin.tables.predictor import Predictor, Problem
@@ -31,8 +31,6 @@ _MOST_VALIDATION_ROWS = 4000  # In one fold, so that scoring stays cheap beside 
 _FIRST_STEP_ROWS = 500
 _STEP = 4
 _COST_EXPONENT = {"svm": 1.8}  # How a fit's time grows with its rows, where that is not linear.
-
-logger = logging.getLogger(__name__)
 
 
 class Candidate(NamedTuple):
@@ -61,12 +59,17 @@ class _Validator:
     def __init__(self, problem: Problem) -> None:
         folds = splitting.folds(problem.y, problem.task, N_FOLDS, problem.seed)
         self.n_rows = max(len(training) for training, _ in folds)
-        self._shared = Shared((problem, folds))
+        self._shared, self._verbose = Shared((problem._replace(verbose=False), folds)), problem.verbose
 
     def run(self, candidates: Sequence[Candidate], n_rows: int, n_folds: int = N_FOLDS) -> list[Trial]:
-        tasks = itertools.product(candidates, range(n_folds), [n_rows])
-        # Here each fit has all the threads. A cluster takes the folds side by side.
-        results = np.reshape(list(map_tasks(_score_fold, self._shared, tasks, n_jobs=1)), (len(candidates), n_folds, 2))
+        tasks = list(itertools.product(candidates, range(n_folds), [n_rows]))
+        results = np.empty((len(candidates), n_folds, 2))
+        subject = candidates[0] if len(candidates) == 1 else f"{len(candidates)} models"
+        with progress(f"Trying {subject} on {n_rows:,} rows", len(tasks), self._verbose) as report:
+            # Here each fit has all the threads. A cluster takes the folds side by side.
+            for at, result in enumerate(map_tasks(_score_fold, self._shared, tasks, n_jobs=1)):
+                results[divmod(at, n_folds)] = result
+                report(at + 1)
         return [
             Trial(candidate, float(scores.mean()), float(scores.std()), n_rows, float(seconds.sum()))
             for candidate, (scores, seconds) in zip(candidates, results.transpose(0, 2, 1), strict=True)

@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     task: str
     seed: int
     n_jobs: int | None
+    verbose: bool
 
     def take(self, rows: np.ndarray) -> Problem:
         return self._replace(raw=self.raw[rows], y=self.y[rows])
@@ -41,6 +42,7 @@ class Predictor:
         offered = {
             "random_state": problem.seed,
             "n_jobs": problem.n_jobs,
+            "verbose": problem.verbose,
             "categorical_features": is_category.tolist() if is_category.any() else None,
         }
         taken = {name: offered[name] for name in family.parameters(problem.task) if name in offered}

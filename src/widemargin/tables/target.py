@@ -35,9 +35,8 @@ class Target:
     def learn(cls, table: Table, name: str, task: str | None) -> Target:
         if task not in (None, *TASKS):
             raise ValueError(f"--task takes 'classification' or 'regression', not {task!r}.")
-        is_number = table.kind(name) == "number" and (task == "regression" or not _has_leading_zeros(table, name))
-        if is_number or task == "regression":
-            values = table.numbers(name)
+        values = _as_numbers(table, name, task)
+        if values is not None:
             numbers, counts = np.unique(values[~np.isnan(values)] + 0.0, return_counts=True)
             if task == "regression" or (task is None and not _are_classes(numbers, counts)):
                 target = cls(name)
@@ -88,6 +87,20 @@ def default_target(table: Table) -> str:
     named = [name for usual in _USUAL_NAMES for name in table.names if name_key(name) == usual]
     filled = (name for name in reversed(table.names) if not all(map(is_missing, table.distinct(name)[0])))
     return named[0] if named else next(filled, table.names[-1])
+
+
+def _as_numbers(table: Table, name: str, task: str | None) -> np.ndarray | None:
+    """The column's numbers, or None if it holds labels of text."""
+    if task == "regression":
+        return table.numbers(name)
+    if table.kind(name) != "number" or _has_leading_zeros(table, name):
+        return None
+    try:
+        return table.numbers(name)
+    except ValueError as error:
+        if task is None:
+            raise ValueError(f"{error} If the values are labels, use --task classification.") from None
+        return None
 
 
 def _has_leading_zeros(table: Table, name: str) -> bool:

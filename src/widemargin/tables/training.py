@@ -22,6 +22,8 @@ from widemargin.tables.roles import choose_inputs
 from widemargin.tables.sources import Rows, label_table, read_rows
 from widemargin.tables.target import Target, default_target
 
+_MANY_ROWS_FOR_A_KERNEL = 100_000
+
 logger = logging.getLogger(__name__)
 
 
@@ -67,6 +69,7 @@ def fit_table(
     options: ReadOptions | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> FitResult:
     """Fit a model to `data`: a path, `sample:NAME` or a data frame. The arguments are `widemargin fit`'s options."""
     if model != "auto" and model not in FAMILIES:
@@ -88,13 +91,15 @@ def fit_table(
     else:
         inputs = IndexedInputs.learn(training_rows)
     n_categories = np.array([len(feature.categories or ()) for feature in inputs.features])
-    problem = Problem(inputs.read(training_rows), y[training_at], n_categories, goal.task, seed, n_jobs)
+    problem = Problem(inputs.read(training_rows), y[training_at], n_categories, goal.task, seed, n_jobs, verbose)
     held_raw = inputs.read(held_rows) if len(held_y) else None
     logger.info("Training on %s rows with %s.", f"{len(problem.y):,}", _count_inputs(inputs))
     del rows, training_rows, held_rows  # As text they are larger than the matrices.
 
     comparison = choosing.compare(problem, by_family, time_budget) if model == "auto" else []
     choice = comparison[0].candidate if comparison else Candidate(model, by_family[model])
+    if choice.family == "svm" and len(problem.y) > _MANY_ROWS_FOR_A_KERNEL:
+        logger.info("A kernel SVM can take long on this many rows. --model gbdt is far quicker.")
     tuning, search = [], None
     if tune and choice.family == "svm":
         search, best = choosing.search_kernel(problem, by_family["svm"])
@@ -105,6 +110,7 @@ def fit_table(
     extras = {"probability": True} if (choice.family, goal.task) == ("svm", "classification") else {}
     fitted = TableModel(inputs, goal, Predictor.fit(problem, choice.family, {**extras, **choice.settings}))
     held_out = None if held_raw is None else _assess(fitted, problem, held_raw, held_y)
+    fitted.estimator.set_params(verbose=False, n_jobs=None)  # These belong to this run, not to the saved model.
     fitted.quality = held_out.quality if held_out else {}
     source = str(data) if isinstance(data, str) or hasattr(data, "__fspath__") else "a table"
     return FitResult(fitted, source, choice, problem, held_out, comparison, tuning, search)
