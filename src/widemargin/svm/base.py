@@ -19,11 +19,11 @@ from widemargin._runtime.threads import thread_count
 from widemargin.svm.decision import DecisionFunctions, weights_by_pair
 from widemargin.svm.formulations import Task
 from widemargin.svm.gram import DenseGram
-from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.inputs import checked_rows
-from widemargin.svm.outcome import Outcome
+from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.solutions import Objectives, Solutions
 from widemargin.svm.solver import Halt
 from widemargin.svm.training_set import TrainingSet, kernel_matrix
 
@@ -87,6 +87,10 @@ class KernelMachine(BaseEstimator):
             X = self._checked(X, reset=True)
         return X, Resources(thread_count(self.n_jobs), int(self.cache_size * 2**20))
 
+    def _task(self, data: TrainingSet, resources: Resources, report: Callable[[float], None] | None = None) -> Task:
+        options = bool(self.shrinking), self.max_iter, report, not data.is_fold
+        return Task(data.gram, resources, float(self.tol), *options)
+
     def _solve_each(
         self, solve: Callable[[Task, int], Any], sizes: Sequence[int], data: TrainingSet, resources: Resources
     ) -> list[Any]:
@@ -96,7 +100,7 @@ class KernelMachine(BaseEstimator):
             # A problem's share of the cache must not depend on the threads, or the model would.
             share = min(resources.cache_bytes // 2, 8 * (max(sizes) + 64) ** 2)
             enough = len(sizes) >= 2 * resources.n_threads or max(sizes) <= _FEW_WIDE_ROWS
-            if enough and max(sizes) ** 2 * (data.gram.cost + 20) > 4e6:
+            if enough and max(sizes) ** 2 * (data.gram.cost + 20) > 1e7:
                 n_together = min(resources.n_threads, len(sizes), resources.cache_bytes // max(share, 1) or 1)
             resources = resources.with_cache(share)
         own = resources.with_threads(resources.n_threads // n_together)
@@ -110,8 +114,7 @@ class KernelMachine(BaseEstimator):
                     done[number] = max(done[number], min(0.99, log(first / gap) / log(first / self.tol)))
                     report(done.sum(), f"gap {gap:.2g}")
 
-                options = bool(self.shrinking), self.max_iter, show if self.verbose else None, not data.is_fold
-                result = solve(Task(data.gram, own, float(self.tol), *options), number)
+                result = solve(self._task(data, own, show if self.verbose else None), number)
                 done[number] = 1
                 if self.verbose:
                     report(done.sum())
@@ -119,19 +122,23 @@ class KernelMachine(BaseEstimator):
 
             return resources.map(run, range(len(sizes)), n_together)
 
-    def _keep_model(self, data: TrainingSet, outcomes: list[Outcome], support: Array, coefficients: Array) -> None:
+    def _keep_status(self, solutions: Solutions) -> None:
+        halted = [(gap, halt) for gap, halt in zip(solutions.gaps.tolist(), solutions.halts, strict=True) if halt]
+        self.fit_status_, self._coef = int(bool(halted)), None
+        if halted:
+            gap, halt = max(halted, key=lambda entry: entry[0])
+            reason = _WHY_HALTED[halt].format(gap=gap, tol=self.tol, max_iter=self.max_iter)
+            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=4)
+
+    def _keep_model(self, data: TrainingSet, objectives: Objectives, support: Array, coefficients: Array) -> None:
         """Set the attributes that every machine has. ``n_support_`` and ``intercept_`` must be set already."""
         X, is_sparse = data.X, sparse.issparse(data.X)
         self.support_, self.shape_fit_, self.gamma_ = support.astype(np.int32), X.shape, data.gamma
-        self._coef = None
-        self._warn_if_halted(outcomes)
-        if data.is_fold:
-            return
         vectors = X[support].astype(np.float64, copy=False) if self.kernel in KINDS else np.empty((0, 0))
         self.support_vectors_ = _align_api_if_sparse(vectors) if is_sparse else vectors
         self.dual_coef_ = _align_api_if_sparse(sparse.csr_array(coefficients)) if is_sparse else coefficients
         if self.kernel == "linear":
-            weights = weights_by_pair(coefficients, self.n_support_).T.reshape(len(outcomes), -1)
+            weights = weights_by_pair(coefficients, self.n_support_).T.reshape(len(self.intercept_), len(support))
             if isinstance(data.gram, DenseGram):  # It was centred: w is more accurate so, and the intercept moves.
                 self._coef = weights @ (data.gram.X[support] - data.gram.centre)
                 self.intercept_ = self.intercept_ - self._coef @ data.gram.centre
@@ -139,27 +146,19 @@ class KernelMachine(BaseEstimator):
                 self._coef = (sparse.csr_array(weights) if is_sparse else weights) @ vectors
             if is_sparse:
                 self._coef = _align_api_if_sparse(sparse.csr_array(self._coef))
-        self.primal_objective_ = one_or_each([outcome.primal for outcome in outcomes])
-        self.dual_objective_ = one_or_each([outcome.dual for outcome in outcomes])
+        self.primal_objective_, self.dual_objective_ = one_or_each(objectives.primal), one_or_each(objectives.dual)
         self._build_functions()
 
-    def _warn_if_halted(self, outcomes: list[Outcome]) -> None:
-        halted = [outcome for outcome in outcomes if outcome.halt]
-        self.fit_status_ = int(bool(halted))
-        if halted:
-            worst = max(halted, key=lambda outcome: outcome.gap)
-            assert worst.halt
-            reason = _WHY_HALTED[worst.halt].format(gap=worst.gap, tol=self.tol, max_iter=self.max_iter)
-            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=6)
-
-    def _keep_single(self, data: TrainingSet, outcome: Outcome) -> None:
-        """Keep a machine of one function, whose support vectors stay in their given order."""
-        used = outcome.beta != 0
+    def _keep_single(self, data: TrainingSet, solutions: Solutions, level: float = 0.0) -> Objectives:
+        """Keep a machine of one function, raised by ``level``. Its support vectors stay in their given order."""
+        dual, objectives = solutions.dual, solutions.objectives()
+        used = dual.beta != 0
         self.n_support_ = np.array([np.count_nonzero(used)], np.int32)
-        self.intercept_, self.n_iter_ = np.array([outcome.intercept]), outcome.n_iter
+        self.intercept_, self.n_iter_ = solutions.intercepts + level, int(solutions.n_iter[0])
         self._excess = np.full(data.X.shape[0], np.nan)
-        self._excess[outcome.rows] = outcome.excess
-        self._keep_model(data, [outcome], outcome.rows[used], outcome.beta[np.newaxis, used])
+        self._excess[dual.rows] = objectives.excess
+        self._keep_model(data, objectives, dual.rows[used], dual.beta[np.newaxis, used])
+        return objectives
 
     def _build_functions(self) -> None:
         coefficients = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
@@ -296,6 +295,6 @@ class KernelMachine(BaseEstimator):
         }
 
 
-def one_or_each(values: Sequence[float]) -> Any:
+def one_or_each(values: Array) -> Any:
     """A number for a machine of one function, else an array with one for each pair of classes."""
-    return float(values[0]) if len(values) == 1 else np.array(values)
+    return float(values[0]) if len(values) == 1 else values

@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT
-from widemargin.svm.formulations import Solution, Task, c_classification, nu_classification
+from widemargin.svm.formulations import Solution, Task, margin_dual, nu_classification, solve_boxed
 from widemargin.svm.one_against_one import KernelClassifier
+from widemargin.svm.pairs import Pairs
 from widemargin.svm.products import Array
+from widemargin.svm.solutions import Solutions
 
 
 class SVC(KernelClassifier):
@@ -57,8 +59,16 @@ class SVC(KernelClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
+        solutions = pairs.unsolved(self.C)
+        if smaller:
+            solutions.start_from(smaller)
+        if self.C == np.inf or self.max_iter >= 0 or len(solutions) == 1:
+            return solutions, np.arange(len(solutions))
+        return solutions, pairs.solve_small(task, solutions)
+
     def _solve_pair(self, task: Task, rows: Array, signs: Array, weights: Array, start: Solution | None) -> Solution:
-        return c_classification(task, rows, signs, self.C * weights, start)
+        return solve_boxed(task, start or Solution(margin_dual(rows, signs, self.C * weights), signs))
 
 
 class NuSVC(KernelClassifier):
@@ -106,6 +116,9 @@ class NuSVC(KernelClassifier):
         self.break_ties = break_ties
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
+        return pairs.unsolved(1.0), np.arange(len(pairs.members))
 
     def _check_feasible(self, totals: Array) -> None:
         largest = max(2 * each.min() / (each.min() + each.max()) for each in (totals, totals * self.class_weight_))

@@ -1,6 +1,6 @@
 """The five kernel formulations, each as a case of the dual problem, in LIBSVM's scaling (Chang and Lin, 2011).
 
-Each takes the data rows that it concerns and their weights, and gives back a ``Solution``.
+The two C formulations are stated and then solved apart, so that they can start from an earlier solution.
 """
 
 from collections.abc import Callable
@@ -45,10 +45,10 @@ class Solution:
 
     dual: Dual
     linear: Array
-    intercept: float
-    n_iter: int
-    gap: float
-    halt: Halt | None
+    intercept: float = 0.0
+    n_iter: int = 0
+    gap: float = 0.0
+    halt: Halt | None = None
     is_exact: bool = True  # whether the whole gradient comes from float64 kernel values
 
 
@@ -65,28 +65,29 @@ def _finish(solver: Solver, gap: float) -> Solution:
     return Solution(solver.dual, solver.linear, intercept, solver.n_iter, gap, solver.halt, is_exact)
 
 
-def _solve_boxed(task: Task, dual: Dual, linear: Array, start: Solution | None) -> Solution:
-    """Solve a C formulation. ``start`` is the solution for a smaller C."""
+def solve_boxed(task: Task, start: Solution) -> Solution:
+    """Solve a C formulation, in place, from a feasible start."""
+    dual, linear = start.dual, start.linear
     if np.isinf(dual.upper - dual.lower).any():
         return _solve_hard(task, dual, linear)
-    if start is not None:
-        _start_from(start, dual, linear)
     solver = task.solver(dual, linear)
-    if start is not None and not start.is_exact and solver.gram is task.gram:
+    if _suits_linear_solver(task, dual):
+        costs = dual.upper - dual.lower
+        dual.beta[:] = linear * soft_margin_dual(
+            task.gram.X[dual.rows], linear, costs, task.tol, task.resources.n_threads
+        )
+        solver.recompute_gradient()
+    elif solver.gram is task.gram and not start.is_exact:
         solver.recompute_gradient()
     return _finish(solver, solver.solve(task.tol))
 
 
-def _start_from(start: Solution, dual: Dual, linear: Array) -> None:
-    """Variables at a bound mostly stay there as C grows, so if they are the majority, the whole solution is scaled up."""
-    old = start.dual
-    at_upper, at_lower = (old.beta == old.upper) & (old.beta > 0), (old.beta == old.lower) & (old.beta < 0)
-    scaled = np.count_nonzero(at_upper | at_lower) > np.count_nonzero(old.beta) / 2
-    ratio = (dual.upper[0] - dual.lower[0]) / (old.upper[0] - old.lower[0]) if scaled else 1.0
-    dual.beta[:] = (ratio * old.beta).clip(dual.lower, dual.upper)
-    if scaled:
-        dual.beta[at_upper], dual.beta[at_lower] = dual.upper[at_upper], dual.lower[at_lower]
-    dual.gradient[:] = linear - ratio * (start.linear - old.gradient)
+def _suits_linear_solver(task: Task, dual: Dual) -> bool:
+    """Whether to start from the answer of the linear-time classifier, which then only needs polishing."""
+    gram = task.gram
+    if gram.kernel.kind != LINEAR or not gram.is_computed or task.max_iter >= 0:
+        return False
+    return len(dual) >= max(2000, 3 * gram.cost) and 0 in (dual.lower[0], dual.upper[0])
 
 
 def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
@@ -105,35 +106,18 @@ def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
     return replace(_finish(solver, gap), dual=dual)
 
 
-def c_classification(task: Task, rows: Array, signs: Array, costs: Array, start: Solution | None = None) -> Solution:
-    """Minimise |w|^2 / 2 + sum of cost * max(0, 1 - sign * f)."""
+def margin_dual(rows: Array, signs: Array, costs: Array) -> Dual:
+    """The dual of: minimise |w|^2 / 2 + sum of cost * max(0, 1 - sign * f). Its linear term is ``signs``."""
     bounds = signs * costs
-    dual = _dual(rows, signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
-    if start is None and _suits_linear_solver(task, costs):
-        X = task.gram.X[rows]
-        dual.beta[:] = signs * soft_margin_dual(X, signs, costs, task.tol, task.resources.n_threads)
-        task.solver(dual, signs).recompute_gradient()
-    return _solve_boxed(task, dual, signs, start)
+    return _dual(rows, signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
 
 
-def _suits_linear_solver(task: Task, costs: Array) -> bool:
-    """Whether to start from the answer of the linear-time solver, which the dual solver then only has to polish."""
-    gram = task.gram
-    if gram.kernel.kind != LINEAR or not gram.is_computed or task.max_iter >= 0:
-        return False
-    return len(costs) >= max(2000, 3 * gram.cost) and bool(np.isfinite(costs).all())
+def tube_dual(rows: Array, y: Array, costs: Array, epsilon: float) -> Dual:
+    """The dual of: minimise |w|^2 / 2 + sum of cost * max(0, |y - f| - epsilon). Its linear term is ``y``.
 
-
-def epsilon_regression(
-    task: Task, rows: Array, y: Array, costs: Array, epsilon: float, start: Solution | None = None
-) -> Solution:
-    """Minimise |w|^2 / 2 + sum of cost * max(0, |y - f| - epsilon). One variable serves both sides of the tube."""
-    level = float(np.median(y))  # The intercept absorbs it, and a large one would cost precision.
-    solution = _solve_boxed(task, _dual(rows, y - level, -costs, costs, epsilon), y - level, start)
-    solution.intercept += level
-    solution.linear = solution.linear + level
-    solution.dual.gradient += level
-    return solution
+    One variable serves both sides of the tube, where LIBSVM has two.
+    """
+    return _dual(rows, y, -costs, costs, epsilon)
 
 
 def _spread(total: float, capacities: Array) -> Array:
@@ -154,7 +138,7 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
     wanted, totals = nu * float(weights.sum()) / 2, [float(weights[:split].sum()), float(weights[split:].sum())]
     share = min(wanted, *totals)
     zeros = np.zeros(len(rows))
-    dual = _dual(rows, zeros, np.minimum(signs * weights, 0), np.maximum(signs * weights, 0))
+    dual = margin_dual(rows, signs, weights)
     dual.split = split
     dual.beta[:] = signs * np.concatenate([_spread(share, weights[group]) for group in dual.groups])
     solver = task.solver(dual, zeros)
@@ -189,18 +173,18 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
 
 def nu_regression(task: Task, rows: Array, y: Array, costs: Array, nu: float) -> Solution:
     """Each side of the tube holds half of a total nu * sum of costs, and the tube's width follows."""
-    n, zeros, level = len(rows), np.zeros(len(rows)), float(np.median(y))
-    linear = np.tile(y - level, 2)
-    dual = _dual(np.tile(rows, 2), linear, np.r_[zeros, -costs], np.r_[costs, zeros])
+    n, zeros = len(rows), np.zeros(len(rows))
+    linear = np.tile(y, 2)
+    dual = _dual(np.tile(rows, 2), linear, np.concatenate([zeros, -costs]), np.concatenate([costs, zeros]))
     dual.split = n
     amounts = _spread(nu * float(costs.sum()) / 2, costs)
-    dual.beta[:] = np.r_[amounts, -amounts]  # The two sides cancel, so g is still p.
+    dual.beta[:] = np.concatenate([amounts, -amounts])  # The two sides cancel, so g is still p.
     solver = task.solver(dual, linear)
     gap = solver.solve(task.tol)
     above, below = dual.multipliers()
     beta = dual.beta[:n] + dual.beta[n:]
-    restated = Dual(rows, beta, dual.gradient[:n] + level, -costs, costs, max(0.0, (above - below) / 2), n)
-    return Solution(restated, y, level + (above + below) / 2, solver.n_iter, gap, solver.halt)
+    restated = Dual(rows, beta, dual.gradient[:n], -costs, costs, max(0.0, (above - below) / 2), n)
+    return Solution(restated, y, (above + below) / 2, solver.n_iter, gap, solver.halt)
 
 
 def one_class(task: Task, rows: Array, weights: Array, nu: float) -> Solution:

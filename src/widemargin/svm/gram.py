@@ -5,6 +5,7 @@ one Gram may meet those of another that was made from it by ``over``, which is h
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -124,14 +125,14 @@ class Gram(ABC):
                 return np.sqrt(growth * max(degree, 1) * (gamma * self.norms + abs(coef0)) ** degree)
             return np.sqrt(1 + growth * (gamma * self.norms + (0 if kind == RBF else abs(coef0))))
 
-    def rounding_error(self, terms: Array) -> float:
+    def rounding_error(self, terms: Array, total: Callable[[Array], Any] = np.add.reduce) -> Any:
         """A generous estimate of the error in a weighted sum of kernel values, per unit of the target's magnitude.
 
         ``terms`` are the weights times their rows' magnitudes. Errors mostly add as independent ones do. The second
-        part allows for repeated rows, whose errors are equal.
+        part allows for repeated rows, whose errors are equal. ``total`` may add up several runs of terms apart.
         """
         terms = np.abs(terms)
-        return self.rounding * float(1.5 * np.sqrt((terms * terms).sum()) + terms.sum() / 24)
+        return self.rounding * (1.5 * np.sqrt(total(terms * terms)) + total(terms) / 24)
 
     def store_block(self, targets: Targets, sources: Any, block: Array, lines: Array, resources: Resources) -> None:
         """Write each source's kernel values to its line of ``block``, whose rows have ``targets.length`` elements."""

@@ -8,8 +8,8 @@ from sklearn.base import OutlierMixin
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import Solution, Task, one_class
 from widemargin.svm.inputs import checked_targets
-from widemargin.svm.outcome import summarise
 from widemargin.svm.products import Array
+from widemargin.svm.solutions import Solutions
 from widemargin.svm.training_set import prepare
 
 
@@ -58,9 +58,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         def solve(task: Task, _: int) -> Solution:
             return one_class(task, rows, weights[rows], self.nu)
 
-        outcome = summarise(*self._solve_each(solve, [len(rows)], data, resources))
-        self.margin_width_ = -outcome.intercept / outcome.squared_norm**0.5 if outcome.squared_norm > 0 else 0.0
-        self._keep_single(data, outcome)
+        solutions = Solutions.of_one(*self._solve_each(solve, [len(rows)], data, resources))
+        self._keep_status(solutions)
+        squared_norm = self._keep_single(data, solutions).squared_norms[0]
+        self.margin_width_ = float(-solutions.intercepts[0] / squared_norm**0.5) if squared_norm > 0 else 0.0
         return self
 
     @property

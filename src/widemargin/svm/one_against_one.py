@@ -1,6 +1,5 @@
 """Kernel classifiers of any number of classes: a binary machine for each pair, and a vote."""
 
-from itertools import combinations
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,10 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from widemargin.svm.base import KernelMachine, one_or_each
 from widemargin.svm.formulations import NotSeparableError, Solution, Task
 from widemargin.svm.inputs import Classes, checked_classes
-from widemargin.svm.outcome import Outcome, summarise
+from widemargin.svm.pairs import Pairs
 from widemargin.svm.probability import calibrate, class_probabilities
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.solutions import Solutions
 from widemargin.svm.training_set import TrainingSet, prepare
 from widemargin.svm.voting import class_scores, most_voted
 
@@ -47,6 +47,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     break_ties: bool
     random_state: Any
 
+    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
+        """Each pair's starting point, and the numbers of the pairs for which that is not yet the solution."""
+        raise NotImplementedError
+
     def _solve_pair(self, task: Task, rows: Array, signs: Array, weights: Array, start: Solution | None) -> Solution:
         """Solve one binary problem. Positive rows come first."""
         raise NotImplementedError
@@ -65,45 +69,43 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         weights = classes.row_weight
         if classes.kept is not None:
             weights = np.bincount(classes.kept, weights, X.shape[0])
-        self._fit_classes(prepare(self, X, weights, resources), classes, resources)
+        self._fit_classes(prepare(self, X, weights, resources), classes, Pairs(classes), resources)
         return self
 
     def _fit_classes(
-        self, data: TrainingSet, classes: Classes, resources: Resources, starts: dict[int, Solution] | None = None
-    ) -> None:
-        """``starts`` gives each pair's solution for a smaller C, if there is one, and receives the new ones."""
+        self, data: TrainingSet, classes: Classes, pairs: Pairs, resources: Resources, smaller: Solutions | None = None
+    ) -> Solutions:
+        """``smaller`` is what this method returned for a smaller C."""
         self.classes_, self.class_weight_ = classes.names, classes.class_weight
-        order = np.argsort(classes.labels.astype(np.min_scalar_type(len(classes.names))), kind="stable")
-        edges = np.bincount(classes.labels).cumsum().tolist()
-        spans = [slice(start, stop) for start, stop in zip([0, *edges], edges, strict=False)]
-        rows = order if classes.kept is None else classes.kept[order]
-        weights = (classes.row_weight * classes.class_weight[classes.labels])[order]
         self._check_feasible(np.bincount(classes.labels, classes.row_weight))
-        pairs = list(combinations(spans, 2))
-        seed = self._seed()
+        solutions, unsolved = self._start(self._task(data, resources), pairs, smaller)
+        numbers = np.arange(len(solutions)) if self._wants_probabilities else unsolved
+        sigmoids, seed = np.empty((2, len(solutions) * self._wants_probabilities)), self._seed()
+        pending = set(unsolved.tolist())
 
-        def solve(task: Task, number: int) -> tuple[Outcome, tuple[float, float] | None]:
-            first, second = pairs[number]
-            pair_rows, pair_weights = (np.concatenate([array[first], array[second]]) for array in (rows, weights))
-            signs = np.ones(len(pair_rows))
-            signs[first.stop - first.start :] = -1
+        def solve(task: Task, turn: int) -> None:
+            number = int(numbers[turn])
+            start, weights = solutions[number], pairs.weights[slice(*pairs.edges[number : number + 2])]
             try:
-                solution = self._solve_pair(task, pair_rows, signs, pair_weights, (starts or {}).get(number))
+                if number in pending:
+                    solutions[number] = self._solve_pair(task, start.dual.rows, start.linear, weights, start)
             except NotSeparableError:
-                names = list(combinations(classes.names.tolist(), 2))[number]
+                first, second = classes.names[pairs.members[number]].tolist()
                 raise NotSeparableError(
-                    f"Classes {names[0]!r} and {names[1]!r} are not separable with this kernel (or only by a margin too "
+                    f"Classes {first!r} and {second!r} are not separable with this kernel (or only by a margin too "
                     "thin for float64), so there is no hard margin. Use a finite C."
                 ) from None
-            if starts is not None:
-                starts[number] = solution
-            sigmoid = self._calibrate(task, solution, pair_weights, seed) if self._wants_probabilities else None
-            return summarise(solution), sigmoid
+            if self._wants_probabilities:
+                sigmoids[:, number] = self._calibrate(task, solutions[number], weights, seed)
 
-        sizes = [first.stop - first.start + second.stop - second.start for first, second in pairs]
-        outcomes, sigmoids = zip(*self._solve_each(solve, sizes, data, resources), strict=True)
-        self.probA_, self.probB_ = np.array(sigmoids).T.copy() if self._wants_probabilities else np.empty((2, 0))
-        self._keep_pairs(data, list(outcomes), rows, spans)
+        if len(numbers) or self.verbose:
+            self._solve_each(solve, pairs.sizes[numbers].tolist(), data, resources)
+        self._keep_status(solutions)
+        self.probA_, self.probB_ = sigmoids
+        self.intercept_ = -solutions.intercepts if len(solutions) == 1 else solutions.intercepts.copy()
+        if not data.is_fold:
+            self._keep_pairs(data, pairs, solutions)
+        return solutions
 
     def _seed(self) -> int:
         if self.random_state is None or isinstance(self.random_state, Integral):
@@ -121,27 +123,19 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
         return calibrate(held_out_values, signs - solution.dual.gradient + solution.intercept, signs, weights, seed)
 
-    def _keep_pairs(self, data: TrainingSet, outcomes: list[Outcome], rows: Array, spans: list[slice]) -> None:
-        n_classes = len(spans)
-        coefficients, excess = np.zeros((n_classes - 1, len(rows))), np.full((n_classes, len(rows)), np.nan)
-        for (first, second), outcome in zip(combinations(range(n_classes), 2), outcomes, strict=True):
-            split = spans[first].stop - spans[first].start
-            coefficients[second - 1, spans[first]], coefficients[first, spans[second]] = (
-                outcome.beta[:split],
-                outcome.beta[split:],
-            )
-            excess[second, spans[first]], excess[first, spans[second]] = outcome.excess[:split], outcome.excess[split:]
+    def _keep_pairs(self, data: TrainingSet, pairs: Pairs, solutions: Solutions) -> None:
+        n_classes, n_rows, objectives = pairs.n_classes, data.X.shape[0], solutions.objectives()
+        coefficients = np.zeros((n_classes - 1, len(pairs.rows)))
+        coefficients[pairs.rivals - (pairs.signs > 0), pairs.positions] = solutions.dual.beta
         used = coefficients.any(axis=0)
-        sign = -1 if n_classes == 2 else 1
-        self.n_support_ = np.add.reduceat(used, [span.start for span in spans], dtype=np.int32)
-        self.intercept_ = sign * np.array([outcome.intercept for outcome in outcomes])
-        self.n_iter_ = np.array([min(outcome.n_iter, 2**31 - 1) for outcome in outcomes], np.int32)
-        self.margin_width_ = one_or_each(
-            [2 / outcome.squared_norm**0.5 if outcome.squared_norm > 0 else np.inf for outcome in outcomes]
-        )
-        self._excess = np.full((data.X.shape[0], n_classes) if n_classes > 2 else data.X.shape[0], np.nan)
-        self._excess[rows] = excess.T if n_classes > 2 else outcomes[0].excess
-        self._keep_model(data, outcomes, rows[used], sign * coefficients.compress(used, axis=1))
+        self.n_support_ = np.add.reduceat(used, pairs.starts, dtype=np.int32)
+        self.n_iter_ = np.minimum(solutions.n_iter, 2**31 - 1).astype(np.int32)
+        with np.errstate(divide="ignore"):
+            self.margin_width_ = one_or_each(2 / np.sqrt(np.maximum(objectives.squared_norms, 0)))
+        self._excess = np.full((n_rows, n_classes) if n_classes > 2 else n_rows, np.nan)
+        self._excess[(solutions.dual.rows, pairs.rivals)[: self._excess.ndim]] = objectives.excess
+        coefficients = coefficients.compress(used, axis=1)
+        self._keep_model(data, objectives, pairs.rows[used], coefficients if n_classes > 2 else -coefficients)
 
     def decision_function(self, X: Any) -> Array:
         """With two classes, one value a row, positive for the second class. With more, one for each class ("ovr") or

@@ -13,11 +13,12 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from widemargin.svm.formulations import Solution
 from widemargin.svm.gram import Gram
 from widemargin.svm.inputs import checked_classes
+from widemargin.svm.pairs import Pairs
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.solutions import Solutions
 from widemargin.svm.stored_gram import READING_COST, SharedProducts
 from widemargin.svm.training_set import prepare
 
@@ -73,22 +74,21 @@ class Search:
         if data.gram.allows_float32 and (products := self.shared_products(resources)):
             products.serve(data.gram)
         order = np.argsort(self.Cs)
-        models, solutions = [], list[Solution]()
-        starts: dict[int, Solution] = {}
+        models, path_solutions = [], list[Solutions]()
+        pairs = classes and Pairs(classes)
         for C in self.Cs[order]:
-            model = copy(template)
+            model, smaller = copy(template), path_solutions[-1] if path_solutions else None
             model.C = float(C)
             if classes is None:
-                model._fit_targets(data, self.y, weights, resources, starts)
+                path_solutions.append(model._fit_targets(data, self.y, weights, resources, smaller))
             else:
-                model._fit_classes(data, classes, resources, starts)
+                path_solutions.append(model._fit_classes(data, classes, pairs, resources, smaller))
             models.append(model)
-            solutions += [starts[number] for number in range(len(starts))]
         if data.is_fold:
-            values = _values_at(data.gram, solutions, test, resources)
+            sums = _sums_at(data.gram, path_solutions, test, resources)
             sign = -1 if classes is not None and len(classes.names) == 2 else 1
-            for model, part in zip(models, np.split(sign * values, len(models), axis=1), strict=True):
-                model._functions = _KnownValues(part)
+            for model, part in zip(models, np.split(sums, len(models)), strict=True):
+                model._functions = _KnownValues(sign * part.T + model.intercept_)
                 model._rows_to_decide = lambda X: X
         scores = np.empty(len(order))
         scores[order] = [self._score(model, test) for model in models]
@@ -103,16 +103,16 @@ class Search:
         return float(check_scoring(model, self.scoring)(model, X, y, **options))
 
 
-def _values_at(gram: Gram, solutions: list[Solution], rows: Array, resources: Resources) -> Array:
-    """Each solution's function at ``rows``, (rows, solutions), from one pass over all their support vectors."""
-    used = [solution.dual.beta != 0 for solution in solutions]
-    vectors = np.concatenate([solution.dual.rows[mask] for solution, mask in zip(solutions, used, strict=True)])
-    betas = np.concatenate([solution.dual.beta[mask] for solution, mask in zip(solutions, used, strict=True)])
-    starts = np.cumsum([0, *map(np.count_nonzero, used)])
-    weights = sparse.csc_array((betas, vectors, starts), shape=(len(gram.norms), len(solutions))).tocsr()
+def _sums_at(gram: Gram, path: list[Solutions], rows: Array, resources: Resources) -> Array:
+    """Every function of a path at ``rows``, without its intercept, from one pass over all the support vectors."""
+    used = [np.flatnonzero(solutions.dual.beta) for solutions in path]
+    vectors = np.concatenate([solutions.dual.rows[at] for solutions, at in zip(path, used, strict=True)])
+    betas = np.concatenate([solutions.dual.beta[at] for solutions, at in zip(path, used, strict=True)])
+    counts = np.concatenate([[0], *(np.diff(at.searchsorted(path[0].edges)) for at in used)])
+    weights = sparse.csc_array((betas, vectors, counts.cumsum()), shape=(len(gram.norms), len(counts) - 1)).tocsr()
     support = np.flatnonzero(np.diff(weights.indptr))
-    gram = gram if any(solution.is_exact for solution in solutions) else gram.single
+    gram = gram if all(solutions.is_exact.all() for solutions in path) else gram.single
     targets = gram.targets(rows, resources)
-    sums = np.zeros((len(solutions), targets.length))
+    sums = np.zeros((weights.shape[1], targets.length))
     gram.add_sums(targets, gram.sources(support), weights[support], sums, resources)
-    return np.asarray(sums[:, : len(rows)].T + [solution.intercept for solution in solutions])
+    return sums[:, : len(rows)]

@@ -8,11 +8,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT, KernelMachine
-from widemargin.svm.formulations import NotSeparableError, Solution, Task, epsilon_regression, nu_regression
+from widemargin.svm.formulations import NotSeparableError, Solution, Task, nu_regression, solve_boxed, tube_dual
 from widemargin.svm.inputs import checked_targets
-from widemargin.svm.outcome import summarise
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.solutions import Solutions
 from widemargin.svm.training_set import TrainingSet, prepare
 
 
@@ -21,7 +21,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
 
     _SAVED = (*KernelMachine._SAVED, "epsilon_")
 
-    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, start: Solution | None) -> Solution:
+    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, smaller: Solutions | None) -> Solution:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -32,23 +32,22 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         return self
 
     def _fit_targets(
-        self,
-        data: TrainingSet,
-        y: Array,
-        weights: Array,
-        resources: Resources,
-        starts: dict[int, Solution] | None = None,
-    ) -> None:
-        """``starts[0]`` is the solution for a smaller C, if there is one, and receives the new one."""
-        rows, starts = np.flatnonzero(weights), {} if starts is None else starts
+        self, data: TrainingSet, y: Array, weights: Array, resources: Resources, smaller: Solutions | None = None
+    ) -> Solutions:
+        """``smaller`` is what this method returned for a smaller C."""
+        rows = np.flatnonzero(weights)
+        level = float(np.partition(y[rows], len(rows) // 2)[len(rows) // 2])  # A large one would cost precision.
 
         def solve(task: Task, _: int) -> Solution:
-            return self._solve(task, rows, y[rows], weights[rows], starts.get(0))
+            return self._solve(task, rows, y[rows] - level, weights[rows], smaller)
 
-        (starts[0],) = self._solve_each(solve, [len(rows)], data, resources)
-        outcome = summarise(starts[0])
-        self.epsilon_, self.margin_width_ = outcome.epsilon, 2 * outcome.epsilon
-        self._keep_single(data, outcome)
+        solutions = Solutions.of_one(*self._solve_each(solve, [len(rows)], data, resources))
+        self._keep_status(solutions)
+        self.epsilon_, self.margin_width_ = solutions.dual.epsilon, 2 * solutions.dual.epsilon
+        self.intercept_ = solutions.intercepts + level
+        if not data.is_fold:
+            self._keep_single(data, solutions, level)
+        return solutions
 
     def predict(self, X: Any) -> Array:
         """The fitted function at each row."""
@@ -96,9 +95,12 @@ class SVR(KernelRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
-    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, start: Solution | None) -> Solution:
+    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, smaller: Solutions | None) -> Solution:
+        start = Solutions.of_one(Solution(tube_dual(rows, y, self.C * weights, float(self.epsilon)), y))
+        if smaller:
+            start.start_from(smaller)
         try:
-            return epsilon_regression(task, rows, y, self.C * weights, float(self.epsilon), start)
+            return solve_boxed(task, start[0])
         except NotSeparableError:
             message = f"No function of this kernel is within epsilon={self.epsilon} of every target. Use a finite C."
             raise NotSeparableError(message) from None
@@ -146,5 +148,5 @@ class NuSVR(KernelRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
-    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, start: Solution | None) -> Solution:
+    def _solve(self, task: Task, rows: Array, y: Array, weights: Array, smaller: Solutions | None) -> Solution:
         return nu_regression(task, rows, y, self.C * weights, self.nu)

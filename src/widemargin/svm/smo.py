@@ -23,11 +23,13 @@ STATE_LINES = 6
 class Tile(NamedTuple):
     """The kernel among a few variables. Row i is ``matrix[lines[i]]``; ``lines[-1]`` counts the rows present.
 
-    A row whose line is -1 is computed when first needed, from dense ``rows``, their ``panels`` and ``offsets``.
+    A row whose line is -1 is made when first needed. With ``picks``, it is copied from those rows and columns of a
+    larger kernel matrix, ``rows``. Without, it is computed from dense ``rows``, their ``panels`` and ``offsets``.
     """
 
     matrix: Array
     lines: Array
+    picks: Array
     kernel: Kernel
     rows: Array
     panels: Array
@@ -56,22 +58,39 @@ def find_slopes(
 
 
 @inlined
+def _make_row(tile: Tile, i: int) -> None:
+    matrix, depth = tile.matrix, tile.rows.shape[1]
+    length, width = matrix.shape[1], panel_width(matrix)
+    line = tile.lines[i] = tile.lines[-1]
+    tile.lines[-1] += 1
+    if len(tile.picks):
+        start = tile.picks[i] * depth
+        for k in range(len(tile.picks)):
+            matrix[line, k] = element(tile.rows, start + tile.picks[k])
+        for k in range(len(tile.picks), length):
+            matrix[line, k] = 0
+        return
+    for first in range(0, length, width):
+        total = splat(0, matrix, width)
+        for column in range(tile.n_columns):
+            x = load(tile.panels, first * depth + column * width, width)
+            total = fma(x, element(tile.rows, i * depth + column), total)
+        store(matrix, line * length + first, total + (load(tile.offsets, first, width) + element(tile.offsets, i)))
+    apply_kernel(tile.kernel, matrix, line * length, (line + 1) * length)
+
+
+@inlined
 def _row(tile: Tile, i: int) -> int:
     """The flat position of row i."""
-    length, width = tile.matrix.shape[1], panel_width(tile.matrix)
     if element(tile.lines, i) < 0:
-        line = tile.lines[i] = tile.lines[-1]
-        tile.lines[-1] += 1
-        depth = tile.rows.shape[1]
-        for first in range(0, length, width):
-            total = splat(0, tile.matrix, width)
-            for column in range(tile.n_columns):
-                x = load(tile.panels, first * depth + column * width, width)
-                total = fma(x, element(tile.rows, i * depth + column), total)
-            offsets = load(tile.offsets, first, width) + element(tile.offsets, i)
-            store(tile.matrix, line * length + first, total + offsets)
-        apply_kernel(tile.kernel, tile.matrix, line * length, (line + 1) * length)
-    return int(element(tile.lines, i)) * length
+        _make_row(tile, i)
+    return int(element(tile.lines, i)) * tile.matrix.shape[1]
+
+
+@inlined
+def most_steps(size: int) -> int:
+    """How many steps SMO gets before it counts as crawling."""
+    return 2000 + 8 * size
 
 
 @inlined

@@ -20,7 +20,7 @@ from widemargin.svm.dual import Dual, Slopes
 from widemargin.svm.gram import Gram
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
-from widemargin.svm.smo import STATE_LINES, Tile, smo
+from widemargin.svm.smo import STATE_LINES, Tile, most_steps, smo
 from widemargin.svm.tiles import largest_tile, make_tile
 
 _REACH = 0.1  # Shrinking keeps the variables that are within this share of the gap of violating.
@@ -36,6 +36,21 @@ class Halt(Enum):
     ROUNDING = "rounding"
     UNBOUNDED = "unbounded"
     NO_MARGIN = "no margin"
+
+
+def suits_float32(gram: Gram, magnitudes: Array, dual: Dual, linear: Array) -> bool:
+    """Whether a problem's numbers are of a size that makes float32 worth trying."""
+    if not gram.allows_float32:
+        return False
+    box = (dual.upper - dual.lower).max()
+    return bool(1e-3 < magnitudes.max() < 100 and 1e-9 < box < 1e7 and np.abs(linear).max() < 1e9)
+
+
+def aim(tol: float, size: int, in_float32: bool, verify: bool) -> float:
+    """The gap to descend to. In float32 it leaves room for rounding error."""
+    if in_float32:
+        return tol * (0.7 if verify else 0.99)
+    return tol * (1e-7 if size < _SMALLEST_INEXACT else 0.99)
 
 
 class Solver:
@@ -59,14 +74,9 @@ class Solver:
         self.halt: Halt | None = None
         self.unbounded_above = inf  # A coefficient of this size counts as infinite.
         self.magnitudes = gram.magnitudes[dual.rows]
-        self.gram = gram.single if self._suits_float32() else gram
+        rough = len(dual) >= _SMALLEST_FLOAT32 and suits_float32(gram, self.magnitudes, dual, linear)
+        self.gram = gram.single if rough else gram
         self._newton_credit = 0.0
-
-    def _suits_float32(self) -> bool:
-        if len(self.dual) < _SMALLEST_FLOAT32 or not self.exact_gram.allows_float32:
-            return False
-        box = (self.dual.upper - self.dual.lower).max()
-        return bool(1e-3 < self.magnitudes.max() < 100 and 1e-9 < box < 1e7 and np.abs(self.linear).max() < 1e9)
 
     def recompute_gradient(self, members: Array | slice = slice(None), gram: Gram | None = None) -> None:
         """Compute g afresh from beta."""
@@ -80,15 +90,16 @@ class Solver:
     def solve(self, tol: float) -> float:
         """Bring the gap under ``tol``, or set ``halt``. Return the gap."""
         if self.gram is not self.exact_gram:
-            gap = self._refine(tol, tol * (0.7 if self.verify else 0.99))
+            gap = self._refine(tol)
             if gap < tol or self.halt is Halt.ITERATIONS:
                 return gap
             self.gram = self.exact_gram
             self.recompute_gradient()
-        return self._refine(tol, tol * (1e-7 if len(self.dual) < _SMALLEST_INEXACT else 0.99))
+        return self._refine(tol)
 
-    def _refine(self, tol: float, target: float) -> float:
+    def _refine(self, tol: float) -> float:
         """Descend, then replace the gradient by an accurate one wherever it matters; a few times if need be."""
+        target = aim(tol, len(self.dual), self.gram is not self.exact_gram, self.verify)
         for _ in range(4):
             self.halt, self._tol = None, tol
             self._descend(self.dual, target, 0)
@@ -116,7 +127,7 @@ class Solver:
 
     def resolution(self) -> float:
         """The smallest difference in g that float64 can be trusted to show."""
-        return self.exact_gram.rounding_error(self.dual.beta * self.magnitudes) * float(np.median(self.magnitudes))
+        return float(self.exact_gram.rounding_error(self.dual.beta * self.magnitudes) * np.median(self.magnitudes))
 
     def _goes_on(self, dual: Dual, slopes: Slopes, target: float, history: list[float]) -> bool:
         """Whether to take another round. ``history`` collects this problem's gaps."""
@@ -177,7 +188,7 @@ class Solver:
             levels = slopes.bands[0].middle, slopes.bands[-1].middle
             # The tile's own copy of g drifts by a few roundings of the gap, and is renewed each round.
             goal = max(0.99 * target, 100 * rounding * slopes.gap)
-            limit = int(min(2000 + 8 * len(dual), self.max_iter - self.n_iter))
+            limit = int(min(most_steps(len(dual)), self.max_iter - self.n_iter))
             n_steps = smo(tile, state, *arrays, dual.epsilon, dual.split, levels, rounding, goal, limit)
             self.n_iter += n_steps
             self._newton_credit += n_steps * (60 + length * dtype.itemsize / 20)

@@ -8,6 +8,8 @@ from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.smo import Tile
 
+_NO_PICKS = np.empty(0, np.intp)
+
 
 def _is_lazy(gram: Gram, size: int) -> bool:
     """A row made alone costs twice as much as one made with the rest, on one thread, but most are never needed."""
@@ -23,9 +25,10 @@ def _memory(gram: Gram, size: int, resources: Resources) -> Array:
     return resources.buffer("tile", size * gram.padded(size), gram.dtype).reshape(size, -1)
 
 
-def _filled(gram: Gram, matrix: Array) -> Tile:
+def stored_tile(gram: Gram, matrix: Array, picks: Array = _NO_PICKS) -> Tile:
+    """A tile with every row present. ``picks`` makes it the source for tiles over parts of those picks."""
     nothing = np.empty(0, gram.dtype)
-    return Tile(matrix, np.arange(len(matrix) + 1), gram.kernel, nothing.reshape(0, 0), nothing, nothing, 0)
+    return Tile(matrix, np.arange(len(matrix) + 1), picks, gram.kernel, matrix, nothing, nothing, 0)
 
 
 def make_tile(gram: Gram, rows: Array, resources: Resources) -> Tile:
@@ -34,10 +37,12 @@ def make_tile(gram: Gram, rows: Array, resources: Resources) -> Tile:
     targets, sources = gram.both_sides(rows, resources)
     if not _is_lazy(gram, len(rows)):
         gram.store_block(targets, sources, matrix, np.arange(len(rows)), resources)
-        return _filled(gram, matrix)
+        return stored_tile(gram, matrix)
     lines = np.full(len(rows) + 1, -1)
     lines[-1] = 0
-    return Tile(matrix, lines, gram.kernel, sources.values, targets.layout.values, sources.offsets, sources.n_columns)
+    return Tile(
+        matrix, lines, _NO_PICKS, gram.kernel, sources.values, targets.layout.values, sources.offsets, sources.n_columns
+    )
 
 
 def copy_tile(gram: Gram, stored: Array, lines: Array, columns: Array, resources: Resources) -> Tile:
@@ -46,4 +51,4 @@ def copy_tile(gram: Gram, stored: Array, lines: Array, columns: Array, resources
     resources.share_out(
         lambda a, b: copy_stored_block(stored, lines[a:b], columns, matrix[a:b]), len(lines), 60 * matrix.size
     )
-    return _filled(gram, matrix)
+    return stored_tile(gram, matrix)
