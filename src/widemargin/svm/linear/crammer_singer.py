@@ -16,38 +16,52 @@ from widemargin.svm.linear.budget import Budget, Solution
 from widemargin.svm.linear.descent import BIAS_SHARE, shuffle
 from widemargin.svm.linear.design import Matrix
 from widemargin.svm.linear.hessian import upper_factor
+from widemargin.svm.linear.newton import softest_start
 from widemargin.svm.linear.rows import Rows, prefetch_row, row_add, row_dot
 
 _MOST_FACTORED_WEIGHTS = 4096
-_PASSES_BEFORE_NEWTON = 20
+_PASSES_BEFORE_NEWTON = 8
 _PASSES_PER_CHECK = 5
 _FLOPS_PER_ENTRY = 30  # LAPACK's work in the time that a sweep spends on one entry for one class
+_PASS_OVERHEAD = 500_000  # entries
 _NEWTON_STEPS = 60  # as usually needed
 _ROWS_PER_CALL = 20_000
 _BIAS_DAMPING = 1e-6  # adding a constant to all the biases changes nothing, so their Hessian is singular
 
 
 @inlined
-def _project(point: np.ndarray, start: int, count: int, total: float) -> None:
-    """Move `point[start : start + count]` to the nearest non-negative one that sums to `total` (Michelot)."""
-    level, n_above = -np.inf, count + 1
-    while True:
+def _project(point: np.ndarray, total: float) -> None:
+    """Move `point` to the nearest non-negative one that sums to `total` (Michelot's method)."""
+    largest = second = -np.inf
+    for value in point:
+        second = max(second, min(largest, value))
+        largest = max(largest, value)
+    level, n_above = largest - total, len(point) + 1
+    while second > level:
         n_before, n_above, excess = n_above, 0, -total
-        for k in range(start, start + count):
-            if point[k] > level:
-                n_above += 1
-                excess += point[k]
+        for value in point:
+            n_above += value > level
+            excess += value if value > level else 0.0
         if n_above >= n_before or n_above == 0:
             break
         level = excess / n_above
-    for k in range(start, start + count):
+    for k in range(len(point)):
         point[k] = max(point[k] - level, 0.0)
 
 
 @compiled
-def _project_rows(points: np.ndarray, n_classes: int) -> None:
-    for start in range(0, len(points), n_classes):
-        _project(points, start, n_classes, 1.0)
+def _shares_at(points: np.ndarray, moves: np.ndarray, step: float, cost: np.ndarray, shares: np.ndarray) -> float:
+    """Project each row of `points + step * moves` into `shares`. Return the sum of cost * shares * moves."""
+    work = 0.0
+    for i in range(len(points)):
+        point = shares[i]
+        for k in range(len(point)):
+            point[k] = points[i, k] + step * moves[i, k]
+        _project(point, 1.0)
+        for k in range(len(point)):
+            if point[k]:
+                work += cost[i] * point[k] * moves[i, k]
+    return work
 
 
 @compiled
@@ -73,13 +87,18 @@ def _sweep(
             if in_play[i, k]:
                 score = row_dot(rows, i, weights[k]) + weights[k, -1] + (k != labels[i])
                 point[k] = cost[i] * (k == labels[i]) - beta[i, k] + score / (norms[i] + bias_norm)
-        _project(point, 0, n_classes, cost[i])
+        _project(point, cost[i])
         for k in range(n_classes):
             change = cost[i] * (k == labels[i]) - point[k] - beta[i, k]
             if abs(change) > 1e-14 * cost[i]:
                 beta[i, k] += change
                 row_add(rows, i, change, weights[k], 0)
                 weights[k, -1] += bias_norm * change
+
+
+def _reach(behind: np.ndarray, last_behind: np.ndarray | None) -> float:
+    """How far a class may be behind and still overtake, judging by the last change."""
+    return np.inf if last_behind is None else 2 * float(np.sqrt(np.mean((behind - last_behind) ** 2)))
 
 
 class _Problem:
@@ -89,12 +108,17 @@ class _Problem:
         self.weights = np.zeros((self.is_own.shape[1], matrix.width + 1))
         self.beta = np.zeros(self.is_own.shape)
 
-    def scores(self, weights: np.ndarray, matrix: Matrix) -> np.ndarray:
-        return np.column_stack([matrix.multiply(row) for row in weights])
+    @staticmethod
+    def scores(matrix: Matrix, weights: np.ndarray) -> np.ndarray:
+        return np.stack([matrix.multiply(row) for row in weights]).T.copy()
+
+    @staticmethod
+    def pull(matrix: Matrix, beta: np.ndarray) -> np.ndarray:
+        return np.stack([matrix.combine(column) for column in beta.T.copy()])
 
     def measure(self) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The simplex points, how far each class's claim is behind the strongest, the objective and the gap."""
-        claims = self.scores(self.weights, self.matrix) + ~self.is_own
+        claims = self.scores(self.matrix, self.weights) + ~self.is_own
         behind = claims.max(axis=1, keepdims=True) - claims
         shares = self.is_own - self.beta / self.cost[:, None]
         objective = (self.weights[:, :-1] ** 2).sum() / 2 + self.cost @ behind[self.is_own]
@@ -110,8 +134,7 @@ class _Problem:
             shares, behind, objective, gap = self.measure()
             if gap <= budget.relative_gap * objective or budget.spent >= most_passes or budget.is_spent:
                 return bool(gap <= budget.relative_gap * objective)
-            reach = np.inf if last_behind is None else 2 * np.sqrt(np.mean((behind - last_behind) ** 2))
-            in_play = (behind <= reach) | (shares > 1e-12)
+            in_play = (behind <= _reach(behind, last_behind)) | (shares > 1e-12)
             order = np.flatnonzero(in_play.sum(axis=1) > 1)
             last_behind, next_check = behind, budget.spent + passes_per_check
             passes_per_check = min(passes_per_check + 0.5, _PASSES_PER_CHECK)
@@ -127,62 +150,70 @@ class _Problem:
                 self.weights[:, -1] += bias_norm * (frozen_sum + self.beta[order].sum(axis=0))
 
     def finish_by_newton(self) -> bool:
-        stiffness, accuracy = 1.0, np.inf
+        stiffness, accuracy = min(1.0, softest_start(self.cost, float(self.matrix.squared_norms().mean()))), np.inf
+        if stiffness < 1:
+            self.weights[:], self.beta[:] = 0.0, 0.0
+        last_behind, reach = None, np.inf
         while not self.budget.is_spent:
             shares, behind, objective, gap = self.measure()
             target = self.budget.relative_gap * objective
             if gap <= target and accuracy <= target:
                 return True
             accuracy = 1e-4 * max(min(gap, objective), target)
-            self._minimise(shares - stiffness * behind, stiffness, accuracy)
-            stiffness = min(4 * stiffness, 1e8)
+            reach = max(_reach(behind, last_behind), min(reach, 1.0) / 2)
+            picked, last_behind = np.flatnonzero(((behind <= reach) | (shares > 0)).sum(axis=1) > 1), behind
+            if len(picked) < 2 * self.weights.size:  # too few to pin the weights down
+                picked = np.arange(len(behind))
+            self._minimise(shares[picked] - stiffness * behind[picked], stiffness, accuracy, picked)
+            stiffness = min(3 * stiffness, 1e8)
         return False
 
-    def _minimise(self, points: np.ndarray, stiffness: float, accuracy: float) -> None:
-        """Minimise the augmented Lagrangian, in which a row's simplex point is the projection of its `points`."""
-
-        def beta_at(points: np.ndarray) -> np.ndarray:
-            _project_rows(points.reshape(-1), points.shape[1])
-            return self.cost[:, None] * (self.is_own - points)
+    def _minimise(self, points: np.ndarray, stiffness: float, accuracy: float, picked: np.ndarray) -> None:
+        """Minimise the augmented Lagrangian over the `picked` rows, whose simplex points are `points` projected."""
+        matrix, cost, is_own = self.matrix.take(picked), self.cost[picked], self.is_own[picked]
+        shares, moves = np.empty_like(points), np.zeros_like(points)
+        self.beta[picked] = 0.0
+        other_pull = self.pull(self.matrix, self.beta)
+        promised, curvature, work, last_step = np.inf, 0.0, 0.0, self.budget.spent + _NEWTON_STEPS
 
         def slope(step: float) -> float:
-            work = np.vdot(beta_at(points + step * stiffness * moves) - self.beta, moves)
-            return float(step * curvature - promised - work)
+            return step * curvature - promised + _shares_at(points, moves, step * stiffness, cost, shares) - work
 
-        promised, curvature, moves = np.inf, 0.0, points
         while True:
-            self.beta = beta_at(shares := points.copy())
-            if promised <= accuracy or self.budget.is_spent:
+            _shares_at(points, moves, 0.0, cost, shares)
+            beta = cost[:, None] * (is_own - shares)
+            if promised <= accuracy or self.budget.is_spent or self.budget.spent >= last_step:
+                self.beta[picked] = beta
                 return
             self.budget.spent += 1
-            downhill = np.stack([self.matrix.combine(column) for column in self.beta.T.copy()])
+            downhill = other_pull + self.pull(matrix, beta)
             downhill[:, :-1] -= self.weights[:, :-1]
-            factor = upper_factor(self._hessian(shares > 0, stiffness))
+            factor = upper_factor(self._hessian(matrix, shares > 0, stiffness * cost))
             direction = dpotrs(factor, downhill.ravel())[0].reshape(downhill.shape)
             promised, curvature = (downhill * direction).sum(), (direction[:, :-1] ** 2).sum()
-            moves = self.scores(direction, self.matrix)
-
-            overshoots = slope(1.0) > 0.01 * promised > 0
-            step = brentq(slope, 0, 1, rtol=0.05, disp=False) if overshoots else 1.0
+            moves = self.scores(matrix, direction)
+            work = cost @ np.einsum("ik,ik->i", shares, moves)
+            overshoots = slope(1.0) > 0.01 * promised and slope(0.0) < 0
+            step = brentq(slope, 0, 1, xtol=1e-300, rtol=0.05, disp=False) if overshoots else 1.0
             self.weights += step * direction
             points += step * stiffness * moves
 
-    def _hessian(self, is_tied: np.ndarray, stiffness: float) -> np.ndarray:
+    def _hessian(self, matrix: Matrix, is_tied: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
         """Each pair of classes that tie on a row is joined there by a spring. Only the lower triangle is right."""
         n_classes, size = self.weights.shape
         n_tied = is_tied.sum(axis=1)
         curved = np.flatnonzero(n_tied > 1)
-        is_tied, scales = is_tied[curved].T.copy(), stiffness * self.cost[curved] / n_tied[curved]
+        is_tied, scales = is_tied[curved].T.copy(), stiffness[curved] / n_tied[curved]
         hessian, unused = np.zeros((n_classes, size, n_classes, size)), np.zeros(size)
         for first, second in combinations(range(n_classes), 2):
             both = np.flatnonzero(is_tied[first] & is_tied[second])
             if len(both):
                 gram = np.zeros((size, size))
-                self.matrix.take(curved[both]).accumulate(scales[both], unused, scales[both], gram)
+                matrix.take(curved[both]).accumulate(scales[both], unused, scales[both], gram)
                 hessian[first, :, first] += gram
                 hessian[second, :, second] += gram
                 hessian[second, :, first] = -np.tril(gram) - np.tril(gram, -1).T
-        ridge = np.append(np.ones(size - 1), _BIAS_DAMPING * stiffness * self.cost.mean())
+        ridge = np.append(np.ones(size - 1), _BIAS_DAMPING * stiffness.mean())
         hessian = hessian.reshape(n_classes * size, -1)
         hessian.flat[:: len(hessian) + 1] += np.tile(ridge, n_classes)
         return hessian
@@ -195,7 +226,8 @@ def solve_crammer_singer(matrix: Matrix, labels: np.ndarray, cost: np.ndarray, b
     if size > _MOST_FACTORED_WEIGHTS:
         converged = problem.descend(np.inf)
     else:
-        newton_passes = _NEWTON_STEPS * size**3 / 3 / (_FLOPS_PER_ENTRY * len(problem.weights) * matrix.n_entries + 1)
+        pass_work = _FLOPS_PER_ENTRY * (len(problem.weights) * matrix.n_entries + _PASS_OVERHEAD)
+        newton_passes = _NEWTON_STEPS * size**3 / 3 / pass_work
         most_passes = min(_PASSES_BEFORE_NEWTON + newton_passes, budget.max_iter / 2)
         converged = problem.descend(most_passes) or problem.finish_by_newton()
     problem.weights[:, -1] -= problem.weights[:, -1].mean()

@@ -9,8 +9,10 @@ from widemargin.svm.linear.budget import OVERFLOW, Budget
 from widemargin.svm.linear.design import Design, Matrix
 from widemargin.svm.linear.springs import RowState, Springs
 
+_UPDATES_PER_REBUILD = 10  # for each curved row: rows that have left the Gram matrix leave their rounding behind
 _FIRST_JITTER = 1e-14
 _MOST_GRADIENT_STEPS = 300
+_PASSES_PER_ITERATION = 10
 _RESIDUAL_SHARE = 0.1
 _DIAGONAL_SHARE = 0.01  # Hsia, Chiang and Lin: the pure diagonal can be worse than no preconditioner
 
@@ -20,10 +22,9 @@ def upper_factor(matrix: np.ndarray) -> np.ndarray:
     factor, failed = dpotrf(matrix.T)
     jitter = _FIRST_JITTER
     while failed or not factor.trace() < np.inf:
-        if jitter > 1:
+        if not np.isfinite(matrix).all() or jitter == np.inf:
             raise ValueError(OVERFLOW)
-        diagonal = np.abs(matrix.diagonal())
-        factor, failed = dpotrf(matrix.T + np.diag(jitter * diagonal + np.finfo(float).tiny))
+        factor, failed = dpotrf(matrix.T + np.diag(jitter * (np.abs(matrix.diagonal()) + 1e-100)))
         jitter *= 100
     return factor
 
@@ -40,11 +41,16 @@ class FactoredHessian:
 
     def __init__(self, width: int) -> None:
         self.gram = np.zeros((width + 1, width + 1))
+        self.n_updates = 0
 
-    def follow(self, design: Design, state: RowState, changes: RowState, pull: np.ndarray, afresh: bool) -> None:
+    def follow(
+        self, design: Design, state: RowState, changes: RowState, pull: np.ndarray, n_curved: int, n_switched: int
+    ) -> None:
         """Bring the Hessian and `pull`, which is X' beta, up to date with `changes`."""
-        if afresh:
+        self.n_updates += n_switched
+        if afresh := n_curved <= n_switched or self.n_updates > _UPDATES_PER_REBUILD * n_curved:
             self.gram.fill(0.0)
+            self.n_updates = 0
         design.accumulate(changes.beta, pull, (state if afresh else changes).curved_cost, self.gram)
 
     def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
@@ -62,7 +68,7 @@ class ImplicitHessian:
 
     is_exact = False
 
-    def follow(self, design: Any, state: RowState, changes: RowState, pull: np.ndarray, afresh: bool) -> None:
+    def follow(self, design: Any, state: RowState, changes: RowState, pull: np.ndarray, *_: int) -> None:
         pull += design.combine(changes.beta)
 
     def solve(self, design: Matrix, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
@@ -79,6 +85,7 @@ class ImplicitHessian:
         for _ in range(_MOST_GRADIENT_STEPS):
             if size <= _RESIDUAL_SHARE**2 * first_size or budget.cancelled.is_set():
                 break
+            budget.spent += curved.n_rows / design.n_rows / _PASSES_PER_ITERATION
             product = curved.gram_product(scales, direction) + ridge * direction
             step = size / (direction @ product)
             solution += step * direction

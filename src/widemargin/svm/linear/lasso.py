@@ -21,10 +21,11 @@ from widemargin.svm.linear.rows import Rows, row_add, row_dot
 from widemargin.svm.linear.springs import RowState, advance, springs_for
 
 _DAMPING = 1e-11  # makes the Hessian of collinear features factorable
-_STEP_ACCURACY = 0.02  # a lasso problem is solved to this share of the present violation
+_STEP_ACCURACY = 0.1  # a lasso problem is solved to this share of the present violation
 _ENTRIES_PER_CALL = 30_000_000
 _SWEEPS_PER_CALL = 20
-_MOST_CALLS = 25
+_NEARLY_IN_USE = 0.95  # a weight at zero under less of a pull sits out the rest of the call
+_MOST_CALLS = 8
 _LEAST_NEW_FEATURES = 100
 _SUFFICIENT_DECREASE = 0.01
 _MOST_HALVINGS = 40
@@ -43,18 +44,25 @@ def _sweeps(
     accuracy: float,
 ) -> bool:
     """Minimise ½|B d|² - downhill . d + penalties . |w + d| in place, with `moves` = B d. Say whether it is done."""
+    n_in_play = len(order)
     for sweep in range(n_sweeps):
-        shuffle(order, sweep)
-        worst = 0.0
-        for j in order:
+        in_play, n_in_play, worst = order[:n_in_play], 0, 0.0
+        shuffle(in_play, sweep)
+        for turn in range(len(in_play)):
+            j = in_play[turn]
             pull = downhill[j] - row_dot(columns, j, moves) + norms[j] * weights[j]
             best = (pull - clip(pull, -penalties[j], penalties[j])) / norms[j]
             if best != weights[j]:
                 worst = max(worst, abs(best - weights[j]) * norms[j])
                 row_add(columns, j, best - weights[j], moves, 0)
                 weights[j] = best
+            if abs(pull) >= _NEARLY_IN_USE * penalties[j]:
+                in_play[turn], in_play[n_in_play] = in_play[n_in_play], j
+                n_in_play += 1
         if worst <= accuracy:
-            return True
+            if len(in_play) == len(order):
+                return True
+            n_in_play = len(order)
     return False
 
 
@@ -109,7 +117,8 @@ def _working_set_target(
         columns.data = columns.data * roots[columns.indices]
         columns.eliminate_zeros()
     else:
-        columns = np.vstack([X[:, used].T * roots, constant * roots])
+        curved = np.flatnonzero(roots)
+        columns = np.vstack([X[np.ix_(curved, used)].T, np.full(len(curved), constant)]) * roots[curved]
     used = np.append(used, -1)
     lasso = _Lasso(columns, (used >= 0).astype(float), downhill[used], weights[used])
     for _ in range(_MOST_CALLS):
@@ -124,13 +133,13 @@ def solve_l1(X: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool)
     """Minimise until no weight's subgradient is further than `budget.tol` from zero. `matrix` wraps `X`."""
     weights, pull = np.zeros((2, matrix.width + 1))
     state, changes = (RowState(*np.zeros((3, matrix.n_rows))) for _ in range(2))
-    springs, hessian = springs_for(loss, state.beta, 2.0), FactoredHessian(matrix.width if factored else 0)
+    springs, hessian = springs_for(loss, state.beta, np.inf), FactoredHessian(matrix.width if factored else 0)
     columns = X.tocsc() if sparse.issparse(X) and not factored else X
     objective, step = measure(loss, state.scores, state.beta)[0], 0.0
     while True:
         n_curved, n_switched = advance(springs, state, step, changes)
         if factored:
-            hessian.follow(matrix, state, changes, pull, afresh=n_curved <= n_switched)
+            hessian.follow(matrix, state, changes, pull, n_curved, n_switched)
         else:
             pull = matrix.combine(state.beta)
         excess = np.where(weights == 0, np.abs(pull) - 1, np.abs(pull - np.sign(weights)))

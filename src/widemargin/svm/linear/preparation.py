@@ -26,6 +26,7 @@ class Prepared(NamedTuple):
     matrix: Matrix  # of X
     shift: np.ndarray | None  # was subtracted from each row
     factored: bool  # whether it pays to factor the Hessian
+    row_norm: float  # roughly, the mean squared length of a row
 
     @property
     def is_worth_threads(self) -> bool:
@@ -51,8 +52,6 @@ def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -
     factored = width <= _ALWAYS_FACTORED_WIDTH or (
         width <= min(_MOST_FACTORED_WIDTH, matrix.n_rows) and width**3 <= _FACTORING_PER_ENTRY * matrix.n_entries
     )
-    if not has_bias:
-        return Prepared(X, matrix, None, factored)
 
     sample = matrix.take(np.arange(0, matrix.n_rows, stride))  # any shift is valid, so a rough one will do
     shares = np.full(sample.n_rows, 1 / sample.n_rows)
@@ -61,15 +60,15 @@ def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -
     variances = squares - offsets
     is_offset = offsets > variances
     slows_descent = (for_descent or not factored) and offsets @ is_offset > _OFFSET_SLOWS_DESCENT * variances.sum()
-    if not (slows_descent or (offsets > _OFFSET_LOSES_DIGITS * variances).any()):
-        return Prepared(X, matrix, None, factored)
+    if not (has_bias and (slows_descent or (offsets > _OFFSET_LOSES_DIGITS * variances).any())):
+        return Prepared(X, matrix, None, factored, float(squares.sum()))
     if sparse.issparse(X):
         means *= is_offset  # such a column is mostly stored already
         X = sparse.csr_array(X) - sparse.csr_array(np.ones((matrix.n_rows, 1))) @ sparse.csr_array(means[None])
         X.sort_indices()
     else:
         X = np.subtract(X, means, order="C")
-    return Prepared(X, Matrix.of(X, has_bias, n_threads), means, factored)
+    return Prepared(X, Matrix.of(X, has_bias, n_threads), means, factored, float(variances.clip(0).sum()))
 
 
 def _compressed(rows: Rows, capacity: int) -> sparse.csr_array:

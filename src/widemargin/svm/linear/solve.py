@@ -26,11 +26,12 @@ def solve_l2(prepared: Prepared, loss: Loss, budget: Budget, dual: bool | str = 
     """Minimise ½|w|² + loss. Coordinate descent on the dual hands over to Newton's method if it stalls."""
     matrix = prepared.matrix
     if prepared.factored if dual == "auto" else not dual:
-        return solve_by_newton(matrix, loss, budget, prepared.factored)
+        return solve_by_newton(matrix, loss, budget, prepared.factored, prepared.row_norm)
     solution = solve_by_descent(matrix, loss, budget, min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2))
     if solution.converged:
         return solution
-    return solve_by_newton(matrix, loss, budget, prepared.factored or matrix.width <= _FACTORED_AFTER_STALL, solution)
+    factored = prepared.factored or matrix.width <= _FACTORED_AFTER_STALL
+    return solve_by_newton(matrix, loss, budget, factored, prepared.row_norm, solution)
 
 
 def solve_each(

@@ -37,11 +37,12 @@ class RowState(NamedTuple):
 
 
 def springs_for(loss: Loss, beta: np.ndarray, stiffness: float) -> Springs:
-    """The squared loss itself, or the augmented Lagrangian of the plain loss about `beta`."""
-    if loss.squared:
+    """The augmented Lagrangian about `beta`. Only a squared loss may be infinitely stiff, and is then itself."""
+    if stiffness == np.inf:
         return Springs(loss.lower, loss.upper, loss.cost, 2.0, np.inf)
     shift = beta / (loss.cost * stiffness)
-    return Springs(loss.lower + shift, loss.upper + shift, loss.cost, stiffness, 1.0)
+    in_series, limit = (1 / (1 / 2 + 1 / stiffness), np.inf) if loss.squared else (stiffness, 1.0)
+    return Springs(loss.lower + shift, loss.upper + shift, loss.cost, in_series, limit)
 
 
 @inlined
