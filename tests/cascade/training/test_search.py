@@ -53,9 +53,9 @@ def test_haar_split_is_nearly_the_best_of_all(boosting, mode, count):
         assert gain(rule, weights, split.goes_left) >= share * best
 
 
-@pytest.mark.parametrize("boosting", ["gentle", "discrete", "logit"])
-def test_lbp_split_is_nearly_the_best_subset(boosting):
-    patches, rule, weights, rng = problem(boosting, 600, 1)
+@pytest.mark.parametrize(("boosting", "count"), [("gentle", 3000), ("discrete", 600), ("logit", 600)])
+def test_lbp_split_is_nearly_the_best_subset(boosting, count):
+    patches, rule, weights, rng = problem(boosting, count, 1)
     pool = lbp_pool((12, 12))
     codes = lbp_codes(pool, patch_table(patches))
     ratios = [(np.bincount(row, weights * rule.targets) / (np.bincount(row, weights) + 1e-300))[row] for row in codes]

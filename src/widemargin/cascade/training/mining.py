@@ -8,14 +8,16 @@ cluster cannot change the result.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from widemargin._runtime.cluster import Shared, map_tasks
+from widemargin._runtime.cluster import Shared, cluster_threads, map_tasks
+from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.cascade.overlap import intersections, overlaps
 from widemargin.cascade.scan import Scanner
 from widemargin.cascade.training.options import TrainingOptions
@@ -25,7 +27,9 @@ from widemargin.features.resize import resize
 # Windows of nearly the same size teach nothing new, so the ladder is coarser than the detector's.
 SCALE_FACTOR = 1.2
 # Neighbouring false alarms are alike too, so find this many for each one kept.
-SURPLUS = 4
+SURPLUS = 2
+# No view gives more than this many times its even share of the negatives.
+MAX_FAIR_SHARES = 8
 PLAIN_SHARE = 0.2
 HITS_PER_OBJECT = 10
 MAX_VIEWS = 256
@@ -100,7 +104,7 @@ def _vary_view(view: Picture, task: _Task, rng: np.random.Generator) -> Picture:
     # A share stays as it is, because the detector will meet upright scenes.
     if task.options.vary_backgrounds and rng.random() >= PLAIN_SHARE:
         if view.is_bare:
-            turned = np.rot90(grey[:, :: rng.choice([-1, 1])], rng.integers(4))
+            turned = np.rot90(grey[:, :: rng.choice([-1, 1])], int(rng.integers(4)))
             grey = turned if min(np.subtract(turned.shape[::-1], task.window)) >= 0 else grey[::-1]
             if rng.random() < 0.5 and min(grey.shape) > 4 * max(task.window):
                 image = Image.fromarray(np.ascontiguousarray(grey))
@@ -159,11 +163,9 @@ class Miner:
             n_views = min(n_views, max(MIN_VIEWS // 4, self._options.mining_passes * len(order)))
             chosen = order[np.arange(len(found), len(found) + n_views) % len(order)]
             share = min(1.0, wanted_pixels / self._pixels[chosen].sum())
-            limit = max(8, 2 * SURPLUS * count // n_views)
+            limit = max(8, MAX_FAIR_SHARES * count // n_views)
             task = _Task(scanner, self._window, self._options, share, limit, [])
-            for results in map_tasks(
-                _run_task, self._pictures, self._tasks(task, chosen, rng), n_jobs=self._options.n_jobs
-            ):
+            for results in self._run(self._tasks(task, chosen, rng), share * self._pixels[chosen].mean()):
                 found += results
                 n_kept += sum(len(result.samples.scores) for result in results)
                 on_progress(min(n_kept, count))
@@ -176,6 +178,17 @@ class Miner:
                 break
         samples = Samples.join([item.samples for item in found]).take(rng.permutation(n_kept)[:count])
         return Mined(samples, n_accepted / max(n_windows, 1), n_windows, density, on_target)
+
+    def _run(self, tasks: list[_Task], view_pixels: float) -> Iterator[list[_Found]]:
+        if cluster_threads():
+            yield from map_tasks(_run_task, self._pictures, tasks)
+            return
+        # Our own pool wakes sooner than joblib's. Small views are mostly Python, which threads only slow down.
+        n_threads = thread_count(self._options.n_jobs) if view_pixels > VIEW_OVERHEAD else 1
+        for start in range(0, len(tasks), 8 * n_threads):
+            yield from run_tasks(
+                partial(_run_task, self._pictures.data), tasks[start : start + 8 * n_threads], n_threads
+            )
 
     def _tasks(self, task: _Task, chosen: NDArray[np.intp], rng: np.random.Generator) -> list[_Task]:
         views = list(zip(chosen.tolist(), rng.integers(2**31, size=len(chosen)).tolist(), strict=True))

@@ -54,7 +54,7 @@ def cut_canvas(grey: Patches, box: Sequence[float], window: tuple[int, int]) -> 
     low, high = np.floor(centre - half).astype(int) - 1, np.ceil(centre + half).astype(int) + 1
     columns, rows = (_reflected(low[axis], high[axis], grey.shape[1 - axis]) for axis in (0, 1))
     region = Image.fromarray(grey[np.ix_(rows, columns)])
-    left, top, right, bottom = *(centre - half - low), *(centre + half - low)
+    left, top, right, bottom = np.concatenate([centre - half - low, centre + half - low]).tolist()
     return np.asarray(region.resize(size, Image.Resampling.LANCZOS, (left, top, right, bottom)))
 
 
@@ -77,7 +77,7 @@ def vary_light(patches: Patches, rng: np.random.Generator) -> Patches:
     count, height, width = patches.shape
 
     def each(low: float, high: float, share: float = 1.0) -> NDArray[np.float32]:
-        return (rng.uniform(low, high, count) * (rng.random(count) < share)).astype(np.float32)[:, None, None]
+        return np.asarray(rng.uniform(low, high, count) * (rng.random(count) < share), np.float32)[:, None, None]
 
     light = (patches / np.float32(255)) ** np.exp(each(-0.5, 0.5))
     across, down = np.linspace(-1, 1, width, dtype=np.float32), np.linspace(-1, 1, height, dtype=np.float32)

@@ -5,7 +5,7 @@ their weights, the best sixteenth on 1,024, and the best 192 on all samples. The
 is then found exactly, on the values that the detector will compute. Neighbouring features are so
 alike that little is lost when chance knocks out the very best.
 
-LBP features are few, and each is rated on all samples.
+LBP features are far fewer, and have one heat before the final.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ Mask = NDArray[np.bool_]
 
 # The first table, 625 corners by 256 draws for a 24x24 window, fits a 1 MB cache.
 DRAWS = (256, 1024)
+# An LBP split has 256 codes to place, so fewer draws than this would rate mostly noise.
+LBP_DRAWS = 768
 SEMIFINAL_SHARE = 1 / 16
 N_FINALISTS = 192
 # Each shard holds a tournament of its own. Their number is fixed so that threads cannot change the result.
@@ -76,6 +78,11 @@ def _best(features: NDArray[np.int32], gains: NDArray[np.float32], count: int) -
     return features[np.flatnonzero(gains >= np.partition(gains, -count)[-count])[: 2 * count]]
 
 
+def _draw(cumulative: Floats, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Samples in proportion to their weights. Evenly spaced draws follow them more closely than independent ones."""
+    return np.searchsorted(cumulative[:-1], (np.arange(count) + rng.random()) * (cumulative[-1] / count), side="right")
+
+
 class _Heat:
     """One of the tournament's samplings: a table of its draws, and how to rate a cut of them."""
 
@@ -84,15 +91,13 @@ class _Heat:
         self.table = _aligned((n_corners, n_draws + ROW_PADDING))
 
     def draw(self, rule: Rule, cumulative: Floats, rng: np.random.Generator) -> None:
-        # Evenly spaced draws follow the weights more closely than independent ones.
-        points = (np.arange(self.n_draws) + rng.random()) * (cumulative[-1] / self.n_draws)
-        self.draws = np.searchsorted(cumulative[:-1], points, side="right")
+        self.draws = _draw(cumulative, self.n_draws, rng)
         positive = rule.targets[self.draws] > 0
         self.positive_bits = np.packbits(positive, bitorder="little").view(np.int64)
         n_left = np.arange(self.n_draws + 1, dtype=np.float32)
         n_positive = np.float32(positive.sum())
         if rule.least_error:
-            self.expected = n_left / 2 + (2 * n_positive - self.n_draws) / 4
+            self.expected: np.ndarray = n_left / 2 + (2 * n_positive - self.n_draws) / 4
             self.factor = np.ones_like(n_left)
         else:
             self.expected = n_left * (n_positive / self.n_draws)
@@ -189,17 +194,26 @@ class LBPSearch:
     def best_split(self, rule: Rule, weights: Floats, rng: np.random.Generator) -> Split | None:
         members = np.flatnonzero(weights).astype(np.uint32)
         packed = _pack(weights[members], rule.targets[members], len(members))
+        heat = None
+        if len(members) > 2 * LBP_DRAWS:
+            drawn, counts = np.unique(_draw(np.cumsum(weights), LBP_DRAWS, rng), return_counts=True)
+            heat = drawn.astype(np.uint32), _pack(counts.astype(np.float64), rule.targets[drawn], len(drawn))
 
-        def rate(codes: NDArray[np.uint8]) -> NDArray[np.float32]:
-            gains = np.empty(len(codes), np.float32)
-            kernels.rate_lbp(codes, members, packed, rule.least_error, gains)
-            return gains
+        def tournament(codes: NDArray[np.uint8]) -> tuple[float, int]:
+            rows = np.arange(len(codes), dtype=np.int32)
+            if heat:
+                gains = np.empty(len(rows), np.float32)
+                kernels.rate_lbp(codes, *heat, rule.least_error, rows, gains)
+                rows = _best(rows, gains, max(int(len(rows) * SEMIFINAL_SHARE), N_FINALISTS // N_SHARDS))
+            gains = np.empty(len(rows), np.float32)
+            kernels.rate_lbp(codes, members, packed, rule.least_error, rows, gains)
+            return float(gains.max()), int(rows[gains.argmax()])
 
-        gains = run_tasks(rate, self._codes, self._n_threads)
-        shard = int(np.argmax([part.max() for part in gains]))
-        row = int(gains[shard].argmax())
+        winners = run_tasks(tournament, self._codes, self._n_threads)
+        shard = int(np.argmax([gain for gain, _ in winners]))
+        row = winners[shard][1]
         codes = self._codes[shard][row]
-        u, z = np.bincount(codes, weights, 256), np.bincount(codes, weights * rule.targets, 256)
+        u, z = (np.bincount(codes, part, 256).astype(np.float64) for part in (weights, weights * rule.targets))
         order = np.argsort(z / np.where(u > 0, u, 1), kind="stable")
         n_seen = np.cumsum(u[order] > 0)
         n_left = _best_prefix(rule, u[order], z[order], (n_seen[:-1] > 0) & (n_seen[:-1] < n_seen[-1]))

@@ -87,7 +87,7 @@ def _values(table: Floats, column: int, terms: Ints, start: int, stop: int) -> A
 @inlined
 def _aligned_start(array: NDArray[Any]) -> int:
     """The first index on a cache line. A vector that straddles two costs double, and stalls a load after a store."""
-    return (-np.int64(array.ctypes.data) & 63) // array.itemsize
+    return int(-np.int64(array.ctypes.data) & 63) // array.itemsize
 
 
 @compiled
@@ -203,9 +203,14 @@ def rate_haar(
 
 @compiled
 def rate_lbp(
-    codes: NDArray[np.uint8], samples: NDArray[np.uint32], packed: Longs, least_error: bool, gains: Floats
+    codes: NDArray[np.uint8],
+    samples: NDArray[np.uint32],
+    packed: Longs,
+    least_error: bool,
+    features: Ints,
+    gains: Floats,
 ) -> None:
-    """Rate each row of `codes` on the given samples, whose weights `packed` holds as for `rate_haar`.
+    """Rate these rows of `codes` on the given samples, whose weights `packed` holds as for `rate_haar`.
 
     The best subset of codes is a prefix when they are ordered by Z / U. They are dropped into 32
     ranks of that ratio, because sorting them would cost more than the histogram.
@@ -215,9 +220,10 @@ def rate_lbp(
     whole = 0
     for position in range(len(packed)):
         whole += packed[position]
-    for feature in range(len(codes)):
+    for index in range(len(features)):
+        row = features[index] * codes.shape[1]
         for position in range(len(samples)):
-            histogram[codes[feature, samples[position]]] += packed[position]
+            histogram[simd.element(codes, row + samples[position])] += packed[position]
         for code in range(0, _N_BINS, 16):
             sums = simd.load(histogram, code, 16)
             u = simd.convert(simd.convert(sums, np.int32), np.float32)
@@ -229,4 +235,4 @@ def rate_lbp(
         for code in range(_N_BINS):
             ranked[ranks[code]] += histogram[code]
             histogram[code] = 0
-        gains[feature] = _best_cut(ranked, whole, least_error)
+        gains[index] = _best_cut(ranked, whole, least_error)

@@ -56,9 +56,9 @@ def _floor_at_rate(scores: Floats, groups: list[Mask], miss_rate: float) -> floa
     return min(float(np.partition(values, rank)[rank]) for values, rank in ranked)
 
 
-def _threshold(scores: Floats, floor: float, negative: Mask) -> float:
-    """A float32 halfway from `floor` to the next negative below it: more margin at no cost in training."""
-    below = scores[negative & (scores < floor)]
+def _threshold(floor: float, rejected: Floats) -> float:
+    """A float32 halfway from `floor` to the next of the scores to be `rejected`."""
+    below = rejected[rejected < floor]
     middle = (floor + below.max()) / 2 if len(below) else floor
     return float(np.nextafter(np.float32(middle), np.float32(-np.inf)))
 
@@ -111,12 +111,17 @@ def boost_stage(
         scores = scores + grown[1]
         rule.update(grown[1])
         active = rule.heaviest(options.weight_trim) & ~held
-        threshold = _threshold(scores, _floor_at_rate(scores, [positive, held], miss_rate), negative)
+        floor = _floor_at_rate(scores, [positive, held], miss_rate)
+        threshold = _threshold(floor, scores[negative])
         passed = _passes(scores, threshold)
         on_tree(len(trees), float(passed[negative].mean()))
         if options.soft and len(trees) % TREES_PER_THRESHOLD:
             continue
         if passed[negative].mean() <= options.false_alarm_rate:
+            # Any threshold down to where the false-alarm rate is exceeded would do. The middle has the most margin.
+            ranked = np.sort(scores[negative])[::-1]
+            threshold = _threshold(floor, ranked[int(options.false_alarm_rate * len(ranked)) :])
+            passed = _passes(scores, threshold)
             break
         if options.soft:
             checkpoints[len(trees)] = scores
@@ -125,7 +130,7 @@ def boost_stage(
     checkpoints.pop(len(trees), None)
     parts, start = [], 0
     for stop, partial in checkpoints.items():
-        early = _threshold(partial, float(partial[passed & ~negative].min()), negative)
+        early = _threshold(float(partial[passed & ~negative].min()), partial[negative])
         passed &= _passes(partial, early)
         parts.append(Stage(trees[start:stop], early))
         start = stop

@@ -23,7 +23,7 @@ from widemargin.features.haar import HaarPool
 from widemargin.features.lbp import LBPPool
 
 #: A stage is not worth training on less than this share of the negatives asked for.
-MIN_NEGATIVE_SHARE = 0.02
+MIN_NEGATIVE_SHARE = 0.05
 #: A stage that lets this share of its own negatives through is of no use.
 USELESS_FALSE_ALARM_RATE = 0.99
 

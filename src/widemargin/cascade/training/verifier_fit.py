@@ -22,7 +22,7 @@ WIDTH = 0.5
 #: Bounds the time that a window takes, and the model's size.
 MAX_SUPPORT_VECTORS = 1500
 #: What a standard deviation of the cascade's score adds to the SVM's.
-CASCADE_SHARE = 0.25
+CASCADE_SHARE = 0.4
 THRESHOLD = -0.5
 #: The SVM takes this many times the samples of a stage.
 SAMPLE_FACTOR = 2

@@ -30,7 +30,7 @@ _STRAY_NUMBER = re.compile(r"[ \t]+-?\d+(?!\S)")
 def read_info_list(path: str | PathLike[str]) -> list[Entry]:
     """Records of `name count x y width height ...`. Line breaks between numbers mean nothing."""
     text = read_text(Path(path))
-    entries = []
+    entries: list[Entry] = []
     position, counted, line = 0, 0, 1
     while True:
         gap = _GAP.match(text, position)
