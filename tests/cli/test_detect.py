@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -97,6 +98,22 @@ def test_mistakes_stop_before_any_work(detect, arguments, cause):
 def test_a_name_is_never_a_spreadsheet_formula(detect):
     Path("photos/face.png").rename('=1+1,"a".png')
     assert rows(detect('=1+1,"a".png').out)[0]["image"] == './=1+1,"a".png'
+
+
+def test_a_name_that_is_not_utf_8(detect):
+    Path("photos/face.png").rename(os.fsdecode(b"photos/caf\xe9.png"))
+    assert detect("photos", "--out", "found.csv").status == 0
+    assert b"photos/caf\xe9.png," in Path("found.csv").read_bytes()
+
+
+def test_a_cluster_gives_the_same_results(detect):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None, host="127.0.0.1"
+    ) as cluster:
+        result = detect("photos", "--scheduler", cluster.scheduler_address, "--draw", "out")
+    assert result.out == detect("photos").out and len(rows(result.out)) == 1
+    assert Path("out/face.png").exists()
 
 
 def test_drawn_copies_keep_their_folders_and_are_not_searched_again(detect):

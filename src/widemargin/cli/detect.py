@@ -76,6 +76,7 @@ def command(
         atomic_write(out, "w") if out else nullcontext(sys.stdout) as file,
         progress("Detecting", len(sources), show_bar) as report,
     ):
+        file.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]  # A file's name may not be UTF-8.
         findings = _findings(detect_in_sources(model, sources, options, jobs), len(sources), failures, report)
         if format is Format.csv:
             detections.write_csv(findings, file, has_video)

@@ -13,6 +13,7 @@ from widemargin._runtime.files import atomic_write
 from widemargin.features.grey import to_grey
 
 MAX_PIXELS = 150_000_000
+MAX_SIDE = 100_000
 # Raster formats only: Pillow hands some others, such as EPS, to outside programs.
 _FORMATS = {
     "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
@@ -77,9 +78,10 @@ def load_grey(image: Any) -> np.ndarray:
 
 
 def check_size(width: int, height: int) -> None:
-    """Refuse a picture beyond ``MAX_PIXELS``."""
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"a picture of {width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+    """Refuse a picture beyond the limits."""
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        limits = f"{MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
+        raise ValueError(f"a picture of {width}x{height} is over the limit of {limits}")
 
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray:

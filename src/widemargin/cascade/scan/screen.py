@@ -20,6 +20,8 @@ from widemargin.features.kernels import LANES
 # Four blocks go through a node together, to share the loads of its offsets and constants.
 GROUP = 4
 GROUP_LANES = GROUP * LANES
+# Between passes, the blocks are repacked and their scores stored, which costs as much as two nodes.
+_LEAST_NODES = 8
 LOWEST_SCORE = -32768
 CONTRAST_UNIT = 256  # The contrast plane holds standard deviations in 256ths.
 
@@ -66,50 +68,73 @@ def _side_value(response: Any, contrast: Any, nodes: np.ndarray, side: int, slot
     return where(response > multiply_high(contrast, element(nodes, side + THRESHOLD)), value, 0)
 
 
+@inlined
+def _add_trees(
+    score: Any,
+    contrast: Any,
+    shorts: np.ndarray,
+    starts: Any,
+    nodes: np.ndarray,
+    first: int,
+    end: int,
+    slots: np.ndarray,
+) -> Any:
+    for row in range(first * FIELDS, end * FIELDS, FIELDS):
+        response, slack = _response(shorts, starts, nodes, row, score), element(nodes, row + SLACK)
+        role = element(nodes, row + ROLE)
+        if role <= FORK:
+            right = response + slack > multiply_high(contrast, element(nodes, row + RIGHT + THRESHOLD))
+            if role == STUMP:
+                score = where(right, score + element(nodes, row + RIGHT + LEAF), score)
+                continue
+            value = where(right, element(nodes, row + RIGHT + LEAF), splat(element(nodes, row + LEFT + LEAF), score))
+        else:
+            value = maximum(
+                _side_value(slack + response, contrast, nodes, row + RIGHT, slots),
+                _side_value(slack - response, contrast, nodes, row + LEFT, slots),
+            )
+        if role == ROOT:
+            score += value
+        else:
+            store(slots, element(nodes, row + SLOT) * GROUP_LANES, value)
+    return score
+
+
 @subroutine
-def screen_stage(
+def screen_stages(
     screen: Screen,
-    stage: int,
+    first_stage: int,
     soft: bool,
     shorts: np.ndarray,
     plane: int,
     blocks: np.ndarray,
     count: int,
     slots: np.ndarray,
-) -> None:
-    """Clear the bits of windows that cannot pass a stage. ``blocks`` needs room to be padded to a whole group."""
-    nodes = screen.nodes
+) -> int:
+    """Clear the bits of windows that cannot pass the next stage, or the next few short ones. Returns the stage after.
+
+    ``blocks`` needs room to be padded to a whole group.
+    """
+    bounds, end_stage = screen.stage_starts, first_stage + 1
+    wanted = max(_LEAST_NODES, bounds[first_stage] // 4)
+    while soft and end_stage < len(screen.pass_marks) and bounds[end_stage] - bounds[first_stage] < wanted:
+        end_stage += 1
     for spare in range(count, count + GROUP - 1):
         blocks[2 * spare], blocks[2 * spare + 1] = blocks[2 * count - 2], 0
-    first_row, end_row = screen.stage_starts[stage] * FIELDS, screen.stage_starts[stage + 1] * FIELDS
-    lowest, pass_mark = splat(LOWEST_SCORE, np.int16, GROUP_LANES), screen.pass_marks[stage]
+    lowest = splat(LOWEST_SCORE, np.int16, GROUP_LANES)
     store(slots, 0, splat(0, lowest))
     for at in range(0, 2 * count, 2 * GROUP):
         starts = element(blocks, at), element(blocks, at + 2), element(blocks, at + 4), element(blocks, at + 6)
         contrast = load_runs(shorts, starts, CONTRAST * plane, lowest)
-        score = load_runs(shorts, starts, RUNNING_SCORE * plane, lowest) if soft and stage > 0 else lowest
-        for row in range(first_row, end_row, FIELDS):
-            response, slack = _response(shorts, starts, nodes, row, lowest), element(nodes, row + SLACK)
-            role = element(nodes, row + ROLE)
-            if role <= FORK:
-                right = response + slack > multiply_high(contrast, element(nodes, row + RIGHT + THRESHOLD))
-                if role == STUMP:
-                    score = where(right, score + element(nodes, row + RIGHT + LEAF), score)
-                    continue
-                value = where(
-                    right, element(nodes, row + RIGHT + LEAF), splat(element(nodes, row + LEFT + LEAF), lowest)
-                )
-            else:
-                value = maximum(
-                    _side_value(slack + response, contrast, nodes, row + RIGHT, slots),
-                    _side_value(slack - response, contrast, nodes, row + LEFT, slots),
-                )
-            if role == ROOT:
-                score += value
-            else:
-                store(slots, element(nodes, row + SLOT) * GROUP_LANES, value)
+        score = load_runs(shorts, starts, RUNNING_SCORE * plane, lowest) if soft and first_stage > 0 else lowest
+        passing = -1
+        for stage in range(first_stage, end_stage):
+            first, end = element(bounds, stage), element(bounds, stage + 1)
+            score = _add_trees(score, contrast, shorts, starts, screen.nodes, first, end, slots)
+            passing &= bits(score >= element(screen.pass_marks, stage))
         parts = split_runs(score, starts)
         for index in range(GROUP):
-            blocks[np.uint64(at + 2 * index + 1)] &= bits(parts[index] >= pass_mark)
+            blocks[np.uint64(at + 2 * index + 1)] &= passing >> (index * LANES)
             if soft:
                 store(shorts, RUNNING_SCORE * plane + starts[index], parts[index])
+    return end_stage

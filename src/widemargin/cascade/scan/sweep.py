@@ -10,7 +10,7 @@ from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.simd import convert, element, lowest_bit, store
 from widemargin.cascade.scan.blocks import repack, skipped_windows
 from widemargin.cascade.scan.exact import Program, inverse_norms, run_stages
-from widemargin.cascade.scan.screen import CONTRAST_UNIT, GROUP, GROUP_LANES, Screen, screen_stage
+from widemargin.cascade.scan.screen import CONTRAST_UNIT, GROUP, GROUP_LANES, Screen, screen_stages
 from widemargin.cascade.scan.tiles import CONTRAST, PAIR_LANES, SHORT_PLANES, SUM_PLANES, Layout, integrate
 from widemargin.features.kernels import LANES, rectangle_sum
 from widemargin.features.resize import resize_parts
@@ -143,13 +143,12 @@ def sweep(
                 run_stages(*tables, blocks, count, first_stage - 1, first_stage, work.scores)
                 _skip_like_opencv(blocks, work.examined, count, rows, carries)
 
-            if first_stage < len(screen.pass_marks):
+            stage = first_stage
+            while stage < len(screen.pass_marks):
                 count = repack(blocks, count)
-                for stage in range(first_stage, len(screen.pass_marks)):
-                    if count == 0:
-                        break
-                    screen_stage(screen, stage, program.soft, work.shorts, layout.plane, blocks, count, work.slots)
-                    count = repack(blocks, count)
+                if count == 0:
+                    break
+                stage = screen_stages(screen, stage, program.soft, work.shorts, layout.plane, blocks, count, work.slots)
             # A running score stays in registers through all stages. Otherwise, repacking after each one pays.
             begin: Any = first_stage * (n_stages > 1)  # The last stage must run, to give the score.
             while count > 0:
