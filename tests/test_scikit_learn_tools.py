@@ -10,6 +10,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from widemargin import boosting, svm
 
@@ -26,6 +27,13 @@ CASES = [
     ("HistGradientBoostingClassifier", "max_iter", [1, 30]),
     ("HistGradientBoostingRegressor", "max_iter", [1, 30]),
 ]
+
+
+@pytest.fixture(autouse=True)
+def one_openmp_thread():
+    """scikit-learn's threads spin for a minute on a busy machine."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 @pytest.mark.parametrize(("name", "parameter", "values"), CASES, ids=[case[0] for case in CASES])

@@ -58,5 +58,5 @@ def _release(client: Client, name: str) -> None:
             await asyncio.gather(client.unregister_worker_plugin(name), return_exceptions=True)
 
     # The collector may run on the client's own thread, where waiting for an answer would deadlock.
-    if client.status == "running":
+    if client.status == "running" and client.loop:
         client.loop.add_callback(unregister)

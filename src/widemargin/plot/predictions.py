@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from sklearn import metrics
 from sklearn.calibration import CalibrationDisplay
 
@@ -64,9 +65,13 @@ def calibration(y: Any, probabilities: Any, classes: Sequence[Any] | None = None
 def prediction_error(y: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     """A regression's true against predicted values, for up to 2,000 rows."""
     style = {"color": colour(0), "s": 10, "alpha": 0.5, "linewidths": 0, "rasterized": True}
-    return metrics.PredictionErrorDisplay.from_predictions(
-        y, predicted, kind="actual_vs_predicted", subsample=2000, random_state=0, scatter_kwargs=style, ax=one_axes(ax)
-    ).ax_
+    ax = one_axes(ax)
+    metrics.PredictionErrorDisplay.from_predictions(
+        y, predicted, kind="actual_vs_predicted", subsample=2000, random_state=0, scatter_kwargs=style, ax=ax
+    )
+    for axis in (ax.xaxis, ax.yaxis):  # The display's own ticks are not round numbers.
+        axis.set_major_locator(MaxNLocator(5))
+    return ax
 
 
 def _curves(display: Any, y: Any, scores: Any, classes: Any, ax: Axes | None, x_name: str, y_name: str) -> Axes:
@@ -75,7 +80,7 @@ def _curves(display: Any, y: Any, scores: Any, classes: Any, ax: Axes | None, x_
         display.from_predictions(truth, score, name=name, ax=ax, curve_kwargs={"color": colour(index)})
     ax.set(xlabel=x_name, ylabel=y_name)
     if ax.lines:
-        ax.legend(fontsize="small")
+        ax.legend(fontsize="small", loc="lower center")
     return ax
 
 

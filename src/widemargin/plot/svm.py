@@ -34,7 +34,8 @@ def svm_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     for name, marker, points in marked:
         if len(points):
             label = f"{name} ({len(points):,})"
-            ax.scatter(*points.T, 60, marker=marker, facecolors="none", edgecolors="k", linewidths=0.8, label=label)
+            x, y = points.T
+            ax.scatter(x, y, 60, marker=marker, facecolors="none", edgecolors="k", linewidths=0.8, label=label)
     ax.legend(fontsize="x-small")
     return ax
 

@@ -25,8 +25,6 @@ def write_fit_report(path: str | os.PathLike[str], result: FitResult) -> None:
     page = Page(f"{model.target.task.capitalize()} of {model.target.name}")
     for summary in reversed(summarise(result)):
         page.table(*summary)
-    facts = {label: value for label, value in model.describe().items() if not label.startswith("held-out")}
-    page.facts("Model", {"data": Path(result.source).name, "training rows": f"{len(result.training.y):,}", **facts})
     if result.held_out:
         _add_predictions(page, result.held_out, model.classes)
     _add_importances(page, result)
@@ -34,6 +32,8 @@ def write_fit_report(path: str | os.PathLike[str], result: FitResult) -> None:
         with page.figure("The search for C and gamma", "Scored on the training rows. The choice is ringed.") as ax:
             plot.search_heat_map(result.search, ax=ax)
     _add_training(page, result)
+    facts = {label: value for label, value in model.describe().items() if not label.startswith("held-out")}
+    page.facts("Model", {"data": Path(result.source).name, "training rows": f"{len(result.training.y):,}", **facts})
     page.write(path)
 
 
@@ -66,15 +66,15 @@ def _add_importances(page: Page, result: FitResult) -> None:
     if held_out and not sparse.issparse(held_out.raw) and held_out.raw.shape[1] <= _MOST_SHUFFLED_FEATURES:
         rows = _some(len(held_out.y), _SHUFFLED_ROWS)
         raw, y = held_out.raw[rows], held_out.y[rows]
-        scores = []
-        for feature in [[], *range(raw.shape[1])]:
+        whole, falls = main_score(y, model.predictor.predict(raw), task), []
+        for feature in range(raw.shape[1]):
             shuffled = raw.copy()
-            shuffled[:, feature] = np.roll(raw[:, feature], 1, axis=0)  # The rows are in random order.
-            scores.append(main_score(y, model.predictor.predict(shuffled), task))
+            shuffled[:, feature] = np.roll(raw[:, feature], 1)  # The rows are in random order.
+            falls.append(whole - main_score(y, model.predictor.predict(shuffled), task))
         caption = f"How far held-out {MAIN_MEASURE[task]} falls when a column is shuffled."
         with page.figure("Importance of each column", caption) as ax:
             names = [feature.name for feature in model.inputs.features]
-            plot.importances(np.nan_to_num(scores[0] - np.array(scores[1:])), names, ax=ax)
+            plot.importances(np.nan_to_num(falls), names, ax=ax)
     elif hasattr(model.estimator, "feature_importances_"):
         with page.figure("Importance of each feature", "Its share of what the trees' splits gained.") as ax:
             plot.importances(model.estimator, model.feature_names, ax=ax)
@@ -105,8 +105,9 @@ def _add_training(page: Page, result: FitResult) -> None:
     elif is_plane and model.classes:
         with page.figure("Boundary and margins", "The training rows, after scaling.") as ax:
             _name_axes(plot.svm_boundary(estimator, X, y, ax=ax), model.feature_names)
-            for text, label in zip(ax.get_legend().texts, model.classes, strict=False):
-                text.set_text(literal(label))
+            for dots, label in zip(ax.collections, model.classes, strict=False):
+                dots.set_label(literal(label))  # The estimator knows only their codes.
+            ax.legend(fontsize="x-small")
     elif model.classes and len(model.classes) == 2:
         with page.figure("Margins", f"{len(y):,} training rows. Those up to 1 hold the boundary in place.") as ax:
             plot.svm_margins(estimator, X, y, ax=ax)

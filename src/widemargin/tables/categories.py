@@ -25,8 +25,8 @@ class Categories:
     def learn(cls, texts: list[str], indices: np.ndarray) -> tuple[Categories, list[int]]:
         """The categories among `Table.distinct`'s result, commonest first, and the number of rows in each."""
         spellings: Counter[str] = Counter()
-        for text, count in zip(texts, np.bincount(indices, minlength=len(texts)).tolist(), strict=True):
-            spellings[_spelling(text)] += count
+        for index, count in zip(*(array.tolist() for array in np.unique_counts(indices)), strict=True):
+            spellings[_spelling(texts[index])] += count
         keeps_case = _are_codes([spelling for spelling in spellings if spelling])
         counts: Counter[str] = Counter()
         commonest: dict[str, str] = {}

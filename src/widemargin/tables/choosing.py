@@ -1,6 +1,6 @@
 """Choosing a model and its settings by cross-validation on the training rows.
 
-Each fold learns its own preprocessing. Folds are independent tasks, so they run on a cluster where there is one.
+Folds are independent tasks, so they run on a cluster where there is one.
 """
 
 from __future__ import annotations
@@ -20,12 +20,6 @@ from widemargin.tables.predictor import Predictor, Problem
 from widemargin.tables.quality import main_score, trivial_prediction
 
 N_FOLDS = 5
-CONTENDERS: tuple[tuple[str, dict[str, Any]], ...] = (
-    ("svm", {"C": 1.0}),
-    ("svm", {"C": 10.0}),
-    ("adaboost", {"n_estimators": 200, "max_depth": 4}),
-    ("gbdt", {}),
-)
 
 _MOST_VALIDATION_ROWS = 4000  # In one fold, so that scoring stays cheap beside fitting on few rows.
 _FIRST_STEP_ROWS = 500
@@ -43,6 +37,17 @@ class Candidate(NamedTuple):
         return f"{self.family} {format_settings(self.settings)}".strip()
 
 
+def contenders(task: str) -> list[Candidate]:
+    """What `--model auto` compares. AdaBoost.R2 takes a median of its trees, so each must be good by itself."""
+    rounds, depth = (200, 4) if task == "classification" else (50, 10)
+    return [
+        Candidate("svm", {"C": 1.0}),
+        Candidate("svm", {"C": 10.0}),
+        Candidate("adaboost", {"n_estimators": rounds, "max_depth": depth}),
+        Candidate("gbdt", {}),
+    ]
+
+
 class Trial(NamedTuple):
     """The mean and the standard deviation of a candidate's scores, over folds that each trained on `n_rows`."""
 
@@ -54,7 +59,7 @@ class Trial(NamedTuple):
 
 
 class _Validator:
-    """Scores candidates on fixed folds."""
+    """Scores candidates on fixed folds, each of which learns its own preprocessing."""
 
     def __init__(self, problem: Problem) -> None:
         folds = splitting.folds(problem.y, problem.task, N_FOLDS, problem.seed)
@@ -97,7 +102,7 @@ def compare(problem: Problem, settings: Mapping[str, Mapping[str, Any]], budget:
     if not budget > 0:
         raise ValueError(f"--time-budget takes a positive number of seconds, not {budget:g}.")
     validator = _Validator(problem)
-    everyone = (Candidate(family, {**own, **settings[family]}) for family, own in CONTENDERS)
+    everyone = (Candidate(family, {**own, **settings[family]}) for family, own in contenders(problem.task))
     candidates = list({str(candidate): candidate for candidate in everyone}.values())
     fewest = max(_FIRST_STEP_ROWS, 10 * len(np.unique(problem.y)) if problem.task == "classification" else 0)
     sizes = [validator.n_rows]
@@ -128,6 +133,26 @@ def search_grid(problem: Problem, family: str, settings: Mapping[str, Any]) -> l
     points = (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
     validator = _Validator(problem)
     return _best_first(validator.run([Candidate(family, {**point, **settings}) for point in points], validator.n_rows))
+
+
+def search_kernel(problem: Problem, settings: Mapping[str, Any]) -> tuple[Predictor, Any]:
+    """The best kernel SVM, fitted, and the `SVCCV` or `SVRCV` that found it.
+
+    Its folds share one preprocessing, of all the training rows, so that they can share their kernel values.
+    """
+    from widemargin.svm import SVCCV, SVRCV
+
+    family = FAMILIES["svm"]
+    fixed = family.build(problem.task, {**problem.settings_for(family), "cache_size": 2000, **settings}).get_params()
+    for name in ("C", "gamma"):
+        value = fixed.pop(name)
+        if name in settings:
+            fixed[f"{name}s"] = [value]
+    folds = splitting.folds(problem.y, problem.task, N_FOLDS, problem.seed)
+    search = (SVCCV if problem.task == "classification" else SVRCV)(cv=folds, **fixed)
+    predictor = Predictor.fit_estimator(problem, family, search)
+    predictor.estimator = search.best_estimator_
+    return predictor, search
 
 
 def _best_first(trials: list[Trial]) -> list[Trial]:

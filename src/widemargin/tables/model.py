@@ -74,8 +74,10 @@ class TableModel:
         else:
             facts["LIBSVM features"] = len(self.inputs.indices)
         facts.update({f"held-out {name}": f"{value:.6g}" for name, value in self.quality.items()})
-        facts["estimator"] = type(self.estimator).__name__
-        return facts | {label: value for label, value in self.estimator.describe().items() if label not in facts}
+        facts["model"] = type(self.estimator).__name__
+        return facts | {
+            label: value for label, value in self.estimator.describe().items() if label.lower() not in facts
+        }
 
     def _to_state(self) -> dict[str, Any]:
         return {

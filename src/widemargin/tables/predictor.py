@@ -26,6 +26,17 @@ class Problem(NamedTuple):
     def take(self, rows: np.ndarray) -> Problem:
         return self._replace(raw=self.raw[rows], y=self.y[rows])
 
+    def settings_for(self, family: Family) -> dict[str, Any]:
+        """The parameters of the family's estimator that follow from the problem."""
+        is_category = self.n_categories > 0
+        offered = {
+            "random_state": self.seed,
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
+            "categorical_features": is_category.tolist() if is_category.any() else None,
+        }
+        return {name: offered[name] for name in family.parameters(self.task) if name in offered}
+
 
 @dataclass
 class Predictor:
@@ -38,15 +49,9 @@ class Predictor:
 
     @classmethod
     def fit(cls, problem: Problem, family_name: str, settings: Mapping[str, Any]) -> Predictor:
-        family, is_category = FAMILIES[family_name], problem.n_categories > 0
-        offered = {
-            "random_state": problem.seed,
-            "n_jobs": problem.n_jobs,
-            "verbose": problem.verbose,
-            "categorical_features": is_category.tolist() if is_category.any() else None,
-        }
-        taken = {name: offered[name] for name in family.parameters(problem.task) if name in offered}
-        return cls.fit_estimator(problem, family, family.build(problem.task, {**taken, **settings}))
+        family = FAMILIES[family_name]
+        estimator = family.build(problem.task, {**problem.settings_for(family), **settings})
+        return cls.fit_estimator(problem, family, estimator)
 
     @classmethod
     def fit_estimator(cls, problem: Problem, family: Family, estimator: Any) -> Predictor:

@@ -27,25 +27,38 @@ logger = logging.getLogger(__name__)
 
 def choose_inputs(
     table: Table,
-    training: Table,
+    training_rows: np.ndarray,
     target: str,
     *,
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
-) -> NamedInputs:
-    """How a column is written is read off the whole `table`. Its categories come from the `training` rows alone."""
+) -> tuple[NamedInputs, Table]:
+    """The inputs, and the table with their numbers parsed.
+
+    How a column is written is read off the whole table. Its categories come from the training rows alone.
+    """
     ignored = {target, *(table.require(name, "--ignore") for name in ignore)}
     as_text = {table.require(name, "--categorical") for name in categorical}
     kept = as_text | {table.require(name, "--keep") for name in keep}
     # In order of name, so that the model does not depend on the order of the file's columns.
     names = sorted((name for name in table.names if name not in ignored), key=_natural_order)
-    columns, left_out = [], defaultdict(list)
+    columns, numbers, left_out = [], {}, defaultdict(list)
     for name in names:
         kind = "text" if name in as_text else table.kind(name)
-        if kind == "number" and name not in kept and len(names) > 1:
-            kind = _role_of_numbers(table, name)
-        column, reason = _learn_column(table, training, name, kind)
+        if kind != "text":
+            values = _explained(table, name, kind)
+            if kind == "number" and name not in kept and len(names) > 1:
+                kind = _role_of_numbers(table, name, values)
+        if kind == "text":
+            column, reason = _learn_categories(table, name, training_rows)
+        else:
+            column, reason = (
+                Column(name, kind),
+                _IDENTIFIERS if kind == "identifier" else _constancy(values[training_rows]),
+            )
+        if kind == "number":
+            numbers[name] = values
         if reason == _CONSTANT or (reason and name not in kept):
             left_out[reason].append(name)
         else:
@@ -54,36 +67,31 @@ def choose_inputs(
         logger.info("Left out as %s: %s.", reason, list_names(dropped))
     if not columns:
         raise ValueError(f"{table.source} has no column to learn from, beside the target {target!r}.")
-    return NamedInputs(columns)
+    return NamedInputs(columns), table.with_numbers(numbers)
 
 
 def _natural_order(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name_key(name))]
 
 
-def _role_of_numbers(table: Table, name: str) -> str:
+def _role_of_numbers(table: Table, name: str, values: np.ndarray) -> str:
     """'identifier' for row numbers and keys, 'text' for keys that recur (a shop's id), and otherwise 'number'."""
-    values = _explained(table, name, "number")
-    if (values % 1 > 0).any():
-        return "number"
-    if _IDENTIFIER_NAME.fullmatch(name) or (name == "column 1" and table.names[1] != "column 2"):
+    is_named_so = _IDENTIFIER_NAME.fullmatch(name) or (name == "column 1" and table.names[1] != "column 2")
+    if is_named_so and not (values % 1 > 0).any():
         return "identifier" if 2 * len(np.unique(values)) > len(values) else "text"
     is_row_number = name == table.names[0] and len(values) > 10 and values[0] in (0, 1) and (np.diff(values) == 1).all()
     return "identifier" if is_row_number else "number"
 
 
-def _learn_column(table: Table, training: Table, name: str, kind: str) -> tuple[Column, str | None]:
+def _constancy(values: np.ndarray) -> str | None:
+    return _CONSTANT if np.isnan(values).all() or (values == values[0]).all() else None
+
+
+def _learn_categories(table: Table, name: str, rows: np.ndarray) -> tuple[Column, str | None]:
     """The column, and the reason to leave it out, if there is one."""
-    if kind == "identifier":
-        return Column(name, "number"), _IDENTIFIERS
-    if kind != "text":
-        if kind == "date":
-            _explained(table, name, kind)  # The held-out rows too may show whether the day comes first.
-        values = _explained(training, name, kind)
-        is_constant = np.isnan(values).all() or (values == values[0]).all()
-        return Column(name, kind), _CONSTANT if is_constant else None
-    found, counts = Categories.learn(*training.distinct(name))
-    column = Column(name, kind, Categories(found.values[:MAX_CATEGORIES]))
+    texts, indices = table.distinct(name)
+    found, counts = Categories.learn(texts, indices[rows])
+    column = Column(name, "text", Categories(found.values[:MAX_CATEGORIES]))
     if len(counts) == 1:
         return column, _CONSTANT
     filled = [count for value, count in zip(found.values, counts, strict=True) if value]

@@ -76,39 +76,42 @@ def fit_table(
         raise ValueError(f"--model takes {', '.join(FAMILIES)} or auto, not {model!r}.")
     rows = read_rows(data, options)
     goal = _find_target(rows, target, task)
-    families = [family for family, _ in choosing.CONTENDERS] if model == "auto" else [model]
+    families = [family for family, _ in choosing.contenders(goal.task)] if model == "auto" else [model]
     by_family = share_settings(_with_class_codes(settings or {}, goal), families, goal.task)
 
     rows, y = _labelled(rows, goal)
     training_at, held_at = splitting.hold_out(y, goal.task, holdout if test is None else 0, seed)
-    training_rows = rows.take(training_at)
-    held_rows, held_y = (rows.take(held_at), y[held_at]) if test is None else _labelled(read_rows(test, options), goal)
     inputs: Inputs
-    if isinstance(rows, Table) and isinstance(training_rows, Table):
-        inputs = choose_inputs(rows, training_rows, goal.name, ignore=ignore, keep=keep, categorical=categorical)
+    if isinstance(rows, Table):
+        inputs, rows = choose_inputs(rows, training_at, goal.name, ignore=ignore, keep=keep, categorical=categorical)
     elif ignore or keep or categorical:
         raise ValueError(f"{rows.source} is a LIBSVM file: it has no columns for --ignore, --keep or --categorical.")
     else:
-        inputs = IndexedInputs.learn(training_rows)
+        inputs = IndexedInputs.learn(rows.take(training_at))
+    held_rows, held_y = (rows.take(held_at), y[held_at]) if test is None else _labelled(read_rows(test, options), goal)
     n_categories = np.array([len(feature.categories or ()) for feature in inputs.features])
-    problem = Problem(inputs.read(training_rows), y[training_at], n_categories, goal.task, seed, n_jobs, verbose)
+    problem = Problem(
+        inputs.read(rows.take(training_at)), y[training_at], n_categories, goal.task, seed, n_jobs, verbose
+    )
     held_raw = inputs.read(held_rows) if len(held_y) else None
     logger.info("Training on %s rows with %s.", f"{len(problem.y):,}", _count_inputs(inputs))
-    del rows, training_rows, held_rows  # As text they are larger than the matrices.
+    del rows, held_rows  # The fit can use their memory.
 
     comparison = choosing.compare(problem, by_family, time_budget) if model == "auto" else []
     choice = comparison[0].candidate if comparison else Candidate(model, by_family[model])
     if choice.family == "svm" and len(problem.y) > _MANY_ROWS_FOR_A_KERNEL:
         logger.info("A kernel SVM can take long on this many rows. --model gbdt is far quicker.")
-    tuning, search = [], None
-    if tune and choice.family == "svm":
-        search, best = choosing.search_kernel(problem, by_family["svm"])
-        choice = Candidate("svm", best)
-    elif tune:
-        tuning = choosing.search_grid(problem, choice.family, by_family[choice.family])
-        choice = tuning[0].candidate
+    tuning, search, given = [], None, by_family[choice.family]
     extras = {"probability": True} if (choice.family, goal.task) == ("svm", "classification") else {}
-    fitted = TableModel(inputs, goal, Predictor.fit(problem, choice.family, {**extras, **choice.settings}))
+    if tune and choice.family == "svm":
+        predictor, search = choosing.search_kernel(problem, {**extras, **given})
+        choice = Candidate("svm", {**search.best_params_, **given})
+    else:
+        if tune:
+            tuning = choosing.search_grid(problem, choice.family, given)
+            choice = tuning[0].candidate
+        predictor = Predictor.fit(problem, choice.family, {**extras, **choice.settings})
+    fitted = TableModel(inputs, goal, predictor)
     held_out = None if held_raw is None else _assess(fitted, problem, held_raw, held_y)
     fitted.estimator.set_params(verbose=False, n_jobs=None)  # These belong to this run, not to the saved model.
     fitted.quality = held_out.quality if held_out else {}

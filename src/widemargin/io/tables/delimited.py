@@ -125,7 +125,7 @@ def _regular_batches(path: Path, separator: str, layout: Layout) -> Generator[Ba
 
 
 def _checked(rows: Iterable[Row], width: int, separator: str, path: Path) -> Iterator[Row]:
-    place, cells = 0, []
+    place, cells = Row(0, [])
     for row in rows:
         place, cells = row
         if is_filler(row):

@@ -28,8 +28,9 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     batches = list(iter_table(path, options))
     if len(batches) == 1:
         return batches[0]
-    columns = [pa.concat_arrays(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
-    return replace(batches[0], columns=columns, places=np.concatenate([batch.places for batch in batches]))
+    # Each column's parts are let go as it is joined, so the text is never in memory twice.
+    columns = [pa.concat_arrays([batch.columns.pop() for batch in batches]) for _ in batches[0].names]
+    return replace(batches[0], columns=columns[::-1], places=np.concatenate([batch.places for batch in batches]))
 
 
 def iter_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Iterator[Table]:

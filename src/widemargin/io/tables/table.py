@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -42,6 +42,11 @@ class Table:
     def take(self, rows: np.ndarray) -> Table:
         indices = pa.array(rows)
         return replace(self, columns=[column.take(indices) for column in self.columns], places=self.places[rows])
+
+    def with_numbers(self, numbers: Mapping[str, np.ndarray]) -> Table:
+        """The same table with these columns' text replaced by their values, which are then read at no cost."""
+        pairs = zip(self.names, self.columns, strict=True)
+        return replace(self, columns=[pa.array(numbers[name]) if name in numbers else old for name, old in pairs])
 
     def find(self, name: str) -> str | None:
         """This table's spelling of `name`, whatever its case, spaces and underscores; None if it is absent."""
