@@ -109,7 +109,7 @@ def test_a_name_that_is_not_utf_8(detect):
 def test_a_cluster_gives_the_same_results(detect):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None, host="127.0.0.1"
+        n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
     ) as cluster:
         result = detect("photos", "--scheduler", cluster.scheduler_address, "--draw", "out")
     assert result.out == detect("photos").out and len(rows(result.out)) == 1
