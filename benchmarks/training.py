@@ -120,7 +120,11 @@ def cars(arguments):
 
     crops = np.load(CARS / "train_100x40.npz")
     tests = [
-        ("test_single.csv", {"rule": "uiuc-single", "min_size": (90, 36), "max_size": (110, 44)}, 6),
+        (
+            "test_single.csv",
+            {"rule": "uiuc-single", "min_size": (80, 32), "max_size": (125, 51), "min_neighbors": 1},
+            6,
+        ),
         ("test_multi.csv", {"rule": "uiuc", "min_size": (80, 32), "max_size": (230, 92)}, 9),
     ]
     print_table(
