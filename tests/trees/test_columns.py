@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -27,7 +29,7 @@ def test_columns_come_sorted_without_their_common_value(form, n_rows):
     X = awkward_table(n_rows)
     rows = np.flatnonzero(np.arange(n_rows) % 7 != 3).astype(np.int32)
     seen = 0
-    for block in map_sorted_columns(lambda block: block, form(X), rows, 2):
+    for block in map_sorted_columns(copy.deepcopy, form(X), rows, 2):
         assert block.first == seen
         for index, common in enumerate(block.common):
             column, entries = X[rows, seen], slice(*block.starts[index : index + 2])

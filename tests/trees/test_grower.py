@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from widemargin.trees import bundling
+from widemargin.trees import binning, bundling
 from widemargin.trees import grower as grower_module
 from widemargin.trees.binning import bin_table
 from widemargin.trees.edges import find_edges
@@ -79,11 +79,12 @@ def test_every_split_is_the_best_and_the_best_leaves_go_first(seed):
 
 
 @pytest.mark.parametrize("settings", [TreeSettings(), TreeSettings(None, min_leaf=40), TreeSettings(row_share=0.6)])
-def test_threads_and_a_small_pool_change_nothing(settings, monkeypatch):
+def test_threads_and_saving_memory_change_nothing(settings, monkeypatch):
     rng = np.random.default_rng(0)
     X, g, h = mixed_table(rng, 30_000), rng.normal(size=30_000), rng.uniform(0.1, 2, 30_000)
     alone, together = grow(X, g, h, settings), grow(X, g, h, settings, n_threads=3)
     monkeypatch.setattr(grower_module, "_POOL_BYTES", 0)
+    monkeypatch.setattr(binning, "_MOST_COPIED_BYTES", 0)
     for other in (together, grow(X, g, h, settings)):
         assert other.tree()[0] == alone.tree()[0]
         np.testing.assert_array_equal(other.nodes["value"][other.leaves], walked_values(alone, X))

@@ -13,6 +13,7 @@ from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import (
     VECTOR_BYTES,
     absolute,
+    convert,
     element,
     lane_numbers,
     load,
@@ -66,7 +67,7 @@ def _derivatives(kind: int, parameter: float, y: Any, score: Any) -> tuple[Any, 
 def write_derivatives(
     kind: int,
     parameter: float,
-    y: Floats,
+    y: NDArray[Any],
     weights: Floats,
     scores: Floats,
     shifts: Floats,
@@ -80,9 +81,9 @@ def write_derivatives(
     g_sum = h_sum = splat(0.0, out)
     for row in range(rows[0], rows[1], _LANES):
         score = load(scores, row) - load(shifts, row) if shifts.size else load(scores, row)
-        g, h = _derivatives(kind, parameter, load(y, row), score)
+        g, h = _derivatives(kind, parameter, convert(load(y, row, _LANES), np.float64), score)
         weight = load(weights, row) if weights.size else splat(1.0, out)
-        inside = lane_numbers(y) < rows[1] - row
+        inside = lane_numbers(out) < rows[1] - row
         g, h = where(inside, g * weight, 0.0), where(inside, h * weight, 0.0)
         store(out, 2 * row, interleave(g, h))
         g_sum += absolute(g)

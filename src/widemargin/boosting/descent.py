@@ -46,22 +46,22 @@ class Descent:
         self._padded_weights = _EMPTY if weights is None else self._pad(weights)
         self._padded_scores = aligned_empty(len(baseline) * len(self._padded_y), np.float64).reshape(len(baseline), -1)
         self._padded_scores[:] = baseline[:, None]
-        self._log_sums, self._peaks = (self._pad(y), self._pad(y)) if len(baseline) > 1 else (_EMPTY, _EMPTY)
+        self._log_sums, self._peaks = np.zeros((2, len(self._padded_y) if len(baseline) > 1 else 0))
         self.y, self.scores = self._padded_y[: len(y)], self._padded_scores[:, : len(y)]
         self.weights = None if weights is None else self._padded_weights[: len(y)]
         self._ranges = list(pairwise([*range(0, len(y), _ROWS_PER_TASK), len(y)]))
 
         n_values = table.n_rows * (table.n_dense + 2) + len(table.row_tallies)
         n_threads = n_threads if n_values * len(baseline) >= _THREADED_VALUES else 1
-        by_class = len(baseline) >= 3 * n_threads and n_values <= _CLASS_THREADED_VALUES
+        by_class = len(baseline) >= 3 * n_threads and n_values <= _CLASS_THREADED_VALUES and not table.n_spare_columns
         self._class_threads, self._tree_threads = (n_threads, 1) if by_class else (1, n_threads)
         self._growers: SimpleQueue[HistogramGrower] = SimpleQueue()
         for _ in range(self._class_threads):
             self._growers.put(HistogramGrower(table, n_features, settings, self._tree_threads))
 
     @staticmethod
-    def _pad(values: Floats) -> Floats:
-        padded = aligned_empty(-(-len(values) // PADDING) * PADDING, np.float64)
+    def _pad(values: NDArray[Any]) -> NDArray[Any]:
+        padded = aligned_empty(-(-len(values) // PADDING) * PADDING, values.dtype)
         padded[: len(values)], padded[len(values) :] = values, 0
         return padded
 

@@ -117,7 +117,8 @@ class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
             raise ValueError(
                 f"The labels {unknown[:5].tolist()} are not among the classes that the model is fitted on."
             )
-        return np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1, dtype=np.float64)
+        positions = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
+        return positions.astype(np.min_scalar_type(-len(self.classes_)))
 
     def _make_loss(self) -> losses.Loss:
         n_classes = len(self.classes_)

@@ -2,8 +2,8 @@
 
 A `column` is a feature that can be split, or 255 categories of a categorical one. It has `n_bins` bins and then one
 for missing values. Histograms read by rows: a dense column is a byte of each row, while a sparse column appears only
-in the rows where it is outside its `default_bin`, or else as part of a bundle. Partitioning reads by columns: a byte for each row or, where that
-would waste memory, a list of entries.
+in the rows where it is outside its `default_bin`, or else as part of a bundle. Partitioning reads one column: from a
+copy that has a byte for each row or, where that would waste memory, from the rows or from a list of entries.
 """
 
 from typing import Any, NamedTuple
@@ -12,13 +12,12 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import element
-from widemargin._runtime.threads import run_tasks, split_range
+from widemargin.trees.bin_readers import DenseReader, SparseReader, bin_values
 from widemargin.trees.bundling import Bundle, find_bundles
-from widemargin.trees.edges import Edges, bin_of, search_tables
+from widemargin.trees.edges import Edges, search_tables
 from widemargin.trees.intrinsics import put
-from widemargin.trees.matrix import Matrix, as_matrix, prefetch_value, stored_value
 from widemargin.trees.nodes import CODES_PER_SET, NUMERIC
 
 Bytes = NDArray[np.uint8]
@@ -39,6 +38,7 @@ COLUMN = np.dtype(
             "slot",  # its start in a finished histogram
             "n_slots",
             "tally",  # its start in a histogram that is being built
+            "row_byte",  # its place in a row of `row_bins`, or -1
             "byte_column",  # its number in `byte_columns`, or -1
             "first_entry",
             "stop_entry",
@@ -53,7 +53,9 @@ SLOTS_PER_VECTOR = 4
 ROW_PADDING = 32
 MOST_COLUMNS = 1 << 22
 _SPARSE_SHARE, _FEWEST_SPARSE_COLUMNS, _BYTE_COLUMN_SHARE = 0.5, 4, 1 / 32
-_ROWS_PER_TILE, _VALUES_PER_TASK = 256, 1 << 19
+_ROWS_PER_TILE = 256
+# A larger table has room to copy only half its columns: a whole second copy would be a third of the peak memory.
+_MOST_COPIED_BYTES = 1 << 26
 
 
 class BinnedTable(NamedTuple):
@@ -72,6 +74,19 @@ class BinnedTable(NamedTuple):
     entry_rows: Rows
     entry_bins: Bytes
 
+    @property
+    def n_spare_columns(self) -> int:
+        return len(self.byte_columns) // self.n_rows - int((self.columns["byte_column"] >= 0).sum())
+
+    def copy_columns(self, wanted: Integers) -> None:
+        """Give the spare room in `byte_columns` to the first of these columns that are still read from the rows."""
+        copies = self.byte_columns.reshape(-1, self.n_rows)
+        for index in wanted:
+            column, n_spare = self.columns[index], self.n_spare_columns
+            if n_spare and column["byte_column"] < 0 <= column["row_byte"]:
+                copies[-n_spare] = self.row_bins[column["row_byte"] :: self.n_dense][: self.n_rows]
+                column["byte_column"] = len(copies) - n_spare
+
 
 def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotonic: Any, n_threads: int) -> BinnedTable:
     """Bin ``X[rows]``. A feature with `n_categories` above zero holds codes from 0, or NaN."""
@@ -81,36 +96,25 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
     share = np.where(numeric, edges.uncommon_share[columns["feature"]], 1)
     sparse = share <= _SPARSE_SHARE
     sparse &= sparse.sum() >= _FEWEST_SPARSE_COLUMNS
-    stored = ~sparse | (share >= _BYTE_COLUMN_SHARE) | isinstance(X, np.ndarray)
-    columns["byte_column"] = np.where(stored, _starts(stored), -1)
-    byte_columns = np.empty((stored.sum(), len(rows)), np.uint8)
-    ranges = split_range(len(rows), 1 + byte_columns.size // _VALUES_PER_TASK, _ROWS_PER_TILE)
-    if isinstance(X, np.ndarray):
-        matrix = as_matrix(X)
-        run_tasks(lambda part: _bin_dense(matrix, rows, *part, columns, tables, byte_columns), ranges, n_threads)
-        entries = _compress(byte_columns, columns, sparse)
-    else:
-        entries = _bin_sparse(X if len(rows) == X.shape[0] else X[rows], columns, tables, sparse, byte_columns)
-
+    columns["row_byte"] = np.where(sparse, -1, _starts(~sparse))
+    reader = (DenseReader if isinstance(X, np.ndarray) else SparseReader)(X, rows, tables, n_threads)
+    lengths, *entries = reader.entries(columns[sparse])
+    columns["stop_entry"][sparse] = lengths
+    columns["first_entry"], columns["stop_entry"] = _starts(columns["stop_entry"]), np.cumsum(columns["stop_entry"])
     bundles = find_bundles(len(rows), columns, *entries)
     spreads = _place_tallies(columns, sparse, bundles)
-    dense = columns["byte_column"][~sparse]
-    n_dense = len(dense) + len(bundles)
+
+    n_plain = len(columns) - int(sparse.sum())
+    n_dense = n_plain + len(bundles)
     row_bins = np.empty(len(rows) * n_dense + ROW_PADDING, np.uint8)
-
-    def transpose(part: tuple[int, int]) -> None:
-        out = row_bins[part[0] * n_dense : part[1] * n_dense].reshape(part[1] - part[0], n_dense)
-        _transpose(byte_columns, dense, part[0], out)
-        for place, bundle in enumerate(bundles, len(dense)):
-            out[:, place] = bundle.codes[slice(*part)]
-
-    run_tasks(transpose, ranges, n_threads)
-    for bundle in bundles:
-        sparse[bundle.columns] = False
-    by_row = _entries_by_row(len(rows), columns, sparse, *entries)
-    if stored.all():
-        entries = entries[0][:0].copy(), entries[1][:0].copy()
-    return BinnedTable(len(rows), n_dense, columns, tables, row_bins, spreads, *by_row, byte_columns.ravel(), *entries)
+    by_row = row_bins[:-ROW_PADDING].reshape(len(rows), n_dense)
+    reader.write_rows(columns[~sparse], row_bins, n_dense)
+    unbundled = sparse.copy()
+    for place, bundle in enumerate(bundles, n_plain):
+        by_row[:, place], unbundled[bundle.columns] = bundle.codes, False
+    sparse_rows = _entries_by_row(len(rows), columns, unbundled, *entries)
+    byte_columns = _copy_by_column(by_row, columns, *entries)
+    return BinnedTable(len(rows), n_dense, columns, tables, row_bins, spreads, *sparse_rows, byte_columns, *entries)
 
 
 def _starts(sizes: NDArray[Any]) -> Integers:
@@ -147,73 +151,8 @@ def _list_columns(edges: Edges, n_categories: Integers) -> tuple[Records, NDArra
     columns["n_slots"] = (columns["n_bins"] // SLOTS_PER_VECTOR + 1) * SLOTS_PER_VECTOR
     columns["slot"] = _starts(columns["n_slots"])
     columns["edges"], tables = search_tables(n_edges, edges.values[~np.repeat(categorical, edges.n_edges)])
-    each = np.arange(len(columns) + 1)
-    default_bins = np.empty(len(columns), np.uint8)
-    _bin_entries(edges.common[features], each, columns, tables, default_bins)
-    columns["default_bin"] = default_bins
+    columns["default_bin"] = bin_values(edges.common[features], np.arange(len(columns) + 1), columns, tables)
     return columns, tables
-
-
-@inlined
-def _bin(value: float, first_code: int, tables: NDArray[np.float64], start: int, n_bins: int) -> int:
-    if first_code == NUMERIC:
-        return bin_of(value, tables, start, n_bins)
-    return np.int64(value) - first_code if first_code <= value < first_code + n_bins else n_bins
-
-
-@compiled(_nrt=False)
-def _bin_dense(matrix: Matrix, rows: Rows, first: int, stop: int, columns: Records, tables: Any, out: Bytes) -> None:
-    # The cache lines of a tile's rows must last while the columns that they hold are binned.
-    tile_rows = _ROWS_PER_TILE if matrix.row_step <= 32 else 32
-    for tile in range(first, stop, tile_rows):
-        for index in range(len(columns)):
-            column = columns[index]
-            first_code, start, n_bins = column.first_code, column.edges, column.n_bins
-            offset = column.feature * matrix.column_step
-            for row in range(tile, min(tile + tile_rows, stop)):
-                position = element(rows, row) * matrix.row_step + offset
-                prefetch_value(matrix, position + tile_rows * matrix.row_step)
-                value = stored_value(matrix, position)
-                put(out, index * len(rows) + row, _bin(value, first_code, tables, start, n_bins))
-
-
-@compiled(_nrt=False)
-def _bin_entries(values: NDArray[np.float64], starts: Integers, columns: Records, tables: Any, out: Bytes) -> None:
-    for index in range(len(columns)):
-        column = columns[index]
-        for entry in range(starts[index], starts[index + 1]):
-            put(out, entry, _bin(element(values, entry), column.first_code, tables, column.edges, column.n_bins))
-
-
-def _bin_sparse(X: Any, columns: Records, tables: Any, sparse: Any, byte_columns: Bytes) -> tuple[Rows, Bytes]:
-    """Fill `byte_columns`, and list the entries of the `sparse` columns."""
-    by_column = X.tocsc()[:, columns["feature"]]
-    starts, rows = by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32, copy=False)
-    bins = np.empty(len(rows), np.uint8)
-    _bin_entries(by_column.data.astype(np.float64, copy=False), starts, columns, tables, bins)
-    for bytes_of_column, index in zip(byte_columns, np.flatnonzero(columns["byte_column"] >= 0), strict=True):
-        entries = slice(starts[index], starts[index + 1])
-        bytes_of_column.fill(columns["default_bin"][index])
-        bytes_of_column[rows[entries]] = bins[entries]
-    lengths = np.diff(starts)
-    kept = np.flatnonzero(
-        np.repeat(sparse, lengths) & (bins != np.repeat(columns["default_bin"].astype("u1"), lengths))
-    )
-    bounds = np.searchsorted(kept, starts)
-    columns["first_entry"], columns["stop_entry"] = bounds[:-1], bounds[1:]
-    return rows[kept], bins[kept]
-
-
-def _compress(byte_columns: Bytes, columns: Records, sparse: Any) -> tuple[Rows, Bytes]:
-    """List the entries of the `sparse` columns."""
-    rows, bins, lengths = [np.empty(0, np.int32)], [np.empty(0, np.uint8)], np.zeros(len(columns), np.int64)
-    for index in np.flatnonzero(sparse):
-        found = np.flatnonzero(byte_columns[index] != int(columns["default_bin"][index]))
-        rows.append(found.astype(np.int32))
-        bins.append(byte_columns[index][found])
-        lengths[index] = len(found)
-    columns["first_entry"], columns["stop_entry"] = _starts(lengths), np.cumsum(lengths)
-    return np.concatenate(rows), np.concatenate(bins)
 
 
 def _entries_by_row(n_rows: int, columns: Records, chosen: Any, rows: Rows, bins: Bytes) -> tuple[Integers, Any]:
@@ -227,10 +166,26 @@ def _entries_by_row(n_rows: int, columns: Records, chosen: Any, rows: Rows, bins
     return by_row.indptr.astype(np.int64), by_row.data
 
 
+def _copy_by_column(by_row: Bytes, columns: Records, entry_rows: Rows, entry_bins: Bytes) -> Bytes:
+    """Give a byte for each row to the columns that partition much faster so, and set their `byte_column`."""
+    plain = np.flatnonzero(columns["row_byte"] >= 0)
+    plain, n_spare = (plain, 0) if by_row.size <= _MOST_COPIED_BYTES else (plain[:0], len(plain) // 2)
+    listed = np.flatnonzero(columns["stop_entry"] - columns["first_entry"] >= _BYTE_COLUMN_SHARE * len(by_row))
+    columns["byte_column"] = -1
+    columns["byte_column"][np.concatenate([plain, listed])] = np.arange(len(plain) + len(listed))
+    byte_columns = np.empty((len(plain) + len(listed) + n_spare, len(by_row)), np.uint8)
+    _transpose(by_row, byte_columns[: len(plain)])
+    for out, column in zip(byte_columns[len(plain) :], columns[listed], strict=False):
+        entries = slice(column["first_entry"], column["stop_entry"])
+        out.fill(column["default_bin"])
+        out[entry_rows[entries]] = entry_bins[entries]
+    return byte_columns.ravel()
+
+
 @compiled(_nrt=False)
-def _transpose(byte_columns: Bytes, chosen: Integers, first: int, out: Bytes) -> None:
-    for tile in range(0, len(out), _ROWS_PER_TILE):
-        for place in range(len(chosen)):
-            start = chosen[place] * byte_columns.shape[1] + first
-            for row in range(tile, min(tile + _ROWS_PER_TILE, len(out))):
-                put(out, row * out.shape[1] + place, element(byte_columns, start + row))
+def _transpose(by_row: Bytes, out: Bytes) -> None:
+    """NumPy's copy of a transposed view is several times slower."""
+    for tile in range(0, len(by_row), _ROWS_PER_TILE):
+        for column in range(len(out)):
+            for row in range(tile, min(tile + _ROWS_PER_TILE, len(by_row))):
+                put(out, column * len(by_row) + row, element(by_row, row * by_row.shape[1] + column))

@@ -4,6 +4,7 @@ Each column leaves out one `common` value: zero in a sparse table, and in a dens
 is the majority value if there is one. One-hot columns so cost only as much as their ones.
 """
 
+import threading
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +23,7 @@ Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
 Rows = NDArray[np.int32]
 
-_BLOCK_ENTRIES = 1 << 17
+_BLOCK_ENTRIES = 1 << 16
 _ROWS_PER_TILE = 64
 
 
@@ -40,22 +41,26 @@ class SortedColumns(NamedTuple):
 
 
 def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int) -> list[Result]:
-    """Apply `function` to ``X[rows]``, a block of columns at a time and in their order. `rows` must ascend."""
+    """Apply `function` to ``X[rows]``, a block of columns at a time and in their order. `rows` must ascend.
+
+    A block's arrays last only for the call.
+    """
+    room = _Room()
     if isinstance(X, np.ndarray):
         matrix = as_matrix(X)
         sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
         common = np.array(sample[len(sample) // 2], np.float64)
         common[np.isnan(common)] = 0
         # Reading fewer than a few columns of a C-ordered table wastes most of each cache line.
-        width = int(_BLOCK_ENTRIES / (len(rows) * max((sample != common).mean(), 1 / 8)))
+        width = int(_BLOCK_ENTRIES / (len(rows) * max((sample != common).mean(), 1 / 6)))
         width = max(width, 4 if len(rows) < 1 << 20 else 2)
         edges = [*range(0, X.shape[1], width), X.shape[1]]
 
         def read(first: int, stop: int) -> SortedColumns:
             starts = np.arange(stop - first) * len(rows)
-            stops, found, values = starts.copy(), *_entries((stop - first) * len(rows))
+            stops, found, values = starts.copy(), *room.entries("read", (stop - first) * len(rows))
             _read_dense(matrix, rows, first, common[first:stop], stops, found, values)
-            return _sort(first, common[first:stop], starts, stops, found, values)
+            return _sort(room, first, common[first:stop], starts, stops, found, values)
 
     else:
         by_column = (X if len(rows) == X.shape[0] else X[rows]).tocsc()
@@ -66,16 +71,28 @@ def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows
         edges = sorted({0, *cuts.tolist(), X.shape[1]})
 
         def read(first: int, stop: int) -> SortedColumns:
-            return _sort(first, np.zeros(stop - first), bounds[first:stop], bounds[first + 1 : stop + 1], found, values)
+            return _sort(
+                room, first, np.zeros(stop - first), bounds[first:stop], bounds[first + 1 : stop + 1], found, values
+            )
 
     return run_tasks(lambda block: function(read(*block)), pairwise(edges), n_threads)
 
 
-def _entries(count: int) -> tuple[Rows, Floats]:
-    return np.empty(count, np.int32), np.empty(count)
+class _Room(threading.local):
+    """Each thread's arrays, kept from block to block: touching fresh pages took half the time on large tables."""
+
+    def array(self, name: str, count: int, dtype: type) -> NDArray[Any]:
+        if len(vars(self).get(name, ())) <= count:
+            vars(self)[name] = np.empty(count + count // 8 + 1, dtype)
+        return vars(self)[name][:count]
+
+    def entries(self, name: str, count: int) -> tuple[Rows, Floats]:
+        return self.array(f"{name} rows", count, np.int32), self.array(f"{name} values", count, np.float64)
 
 
-def _sort(first: int, common: Floats, starts: Positions, stops: Positions, rows: Rows, values: Floats) -> SortedColumns:
+def _sort(
+    room: _Room, first: int, common: Floats, starts: Positions, stops: Positions, rows: Rows, values: Floats
+) -> SortedColumns:
     """Sort a whole block by one call of NumPy's vectorised integer sort, several times faster than its argsort.
 
     A key holds the column, the leading bits of the value and the entry's position. The few values that differ only in
@@ -84,11 +101,11 @@ def _sort(first: int, common: Floats, starts: Positions, stops: Positions, rows:
     lengths = stops - starts
     new_starts = np.concatenate([[0], np.cumsum(lengths)])
     position_bits = int(lengths.max()).bit_length()
-    keys = np.empty(new_starts[-1], np.int64)
+    keys = room.array("keys", new_starts[-1], np.int64)
     _pack(starts, stops, values, position_bits, 63 - position_bits - (len(starts) - 1).bit_length(), keys)
     if (keys[1:] < keys[:-1]).any():  # Indicator columns are in order already.
         keys.sort()
-    sorted_rows, sorted_values = _entries(len(keys))
+    sorted_rows, sorted_values = room.entries("sorted", len(keys))
     if not _unpack(starts, new_starts, rows, values, position_bits, keys, sorted_rows, sorted_values):
         order = np.lexsort((sorted_values, np.repeat(np.arange(len(starts)), lengths)))
         sorted_rows, sorted_values = sorted_rows[order], sorted_values[order]

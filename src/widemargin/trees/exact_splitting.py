@@ -25,6 +25,7 @@ from widemargin._runtime.simd import (
     fma,
     lane,
     load,
+    prefetch,
     shuffle,
     splat,
     store,
@@ -32,13 +33,13 @@ from widemargin._runtime.simd import (
 )
 from widemargin.trees.exact_state import CLASSES, FIRST_CLASS, PRODUCT, SIGNS, WEIGHT, ExactWorkspace
 from widemargin.trees.intrinsics import float_bits, float_from_bits, interleave, put
-from widemargin.trees.presorted import BLOCK, HIGH, LOW, MISSING, SEGMENTS
+from widemargin.trees.presorted import BLOCK, HIGH, LOOK_AHEAD, LOW, MISSING, SEGMENTS
 
 Entries = NDArray[np.uint32]
 Floats = NDArray[np.float64]
 
 _LANES = VECTOR_BYTES // 8
-_FEWEST_BLOCKED = 64
+_FEWEST_BLOCKED, _CACHED_PRODUCTS = 64, 1 << 18
 # A gain this much smaller than another cannot round to the same key.
 _MARGIN = 1 - 2e-7
 
@@ -151,6 +152,9 @@ def _list_blocks(
     # The last entries are in no block, so a block is always followed by an entry of its segment.
     rest = stop - 1 - (stop - start - 1) % BLOCK if stop - start > _FEWEST_BLOCKED else start
     for first in range(start, rest, BLOCK):
+        if w.products.size > _CACHED_PRODUCTS:
+            for index in range(first + LOOK_AHEAD, first + LOOK_AHEAD + BLOCK):
+                prefetch(w.products, row_of(entries, index) * (1 if signs else 2))
         added, product, size = _block_sums(w.products, entries, first, signs)
         step, ends, weight_before, centred_before = product - mean * added, _value_ends(entries, first), weight, centred
         weight, centred = weight + added, centred + step

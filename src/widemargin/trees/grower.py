@@ -12,7 +12,7 @@ from widemargin.trees.growth_plan import grow
 from widemargin.trees.growth_state import DONE, START, STATE, TOUCHED, WORK, Workspace
 from widemargin.trees.growth_tasks import KEYS_PER_PART, N_BYTES
 from widemargin.trees.histogram import PREFETCH_ROWS
-from widemargin.trees.nodes import CODES_PER_SET, NODE, NUMERIC
+from widemargin.trees.nodes import CODES_PER_SET, LEAF, NODE, NUMERIC
 from widemargin.trees.records import filled_record
 from widemargin.trees.sampling import draw_rows
 from widemargin.trees.splitting import CATEGORY_ROOM
@@ -22,6 +22,8 @@ _POOL_BYTES = 1 << 28
 _UNLIMITED = 1 << 40
 # A chunk's copied rows, and the histograms of one scan task, should stay in the second-level cache.
 _CHUNK_BYTES, _LONGEST_CHUNK, _SLOTS_PER_PART = 1 << 18, 8192, 2048
+# A column earns a copy by splitting a node that has at least one in this many of the rows.
+_COPIED_NODE_RATIO = 16
 # Categories with fewer rows than this are not ordered, and it is added to the Hessian of those that are.
 _CATEGORY_ROWS = 10
 
@@ -52,13 +54,14 @@ class HistogramGrower:
     ----------
     derivatives : float64 array; gradient and Hessian alternate, and it is padded to a multiple of 8 rows
     nodes : the last tree, a view that the next one overwrites
-    leaves : int32 array of shape (n_rows,); each row's node in the last tree
+    leaves : int32 array of shape (n_rows,); each row's node in the last tree, until `derivatives` is written
     """
 
     def __init__(self, table: BinnedTable, n_features: int, settings: TreeSettings, n_threads: int) -> None:
         self._table, self._team = table, Team(n_threads)
         self._n_drawn = max(1, round(settings.row_share * table.n_rows))
         self._workspace = _allocate(table, n_features, settings, self._n_drawn, n_threads)
+        self._may_copy = table.n_spare_columns > 0
         self._state = self._workspace.state[0]
         self.derivatives = self._workspace.pairs.view(np.float64)
         self.leaves = self._workspace.leaves
@@ -72,6 +75,9 @@ class HistogramGrower:
             draw_rows(workspace.order, self._table.n_rows, self._n_drawn, seed)
         self._team.run(grow, (self._table, workspace), lambda: state["phase"] == DONE)
         self.nodes = workspace.nodes[: state["n_nodes"]]
+        if self._may_copy:
+            splits = workspace.work[: len(self.nodes)][self.nodes["feature"] != LEAF]
+            self._table.copy_columns(splits["column"][splits["count"] * _COPIED_NODE_RATIO >= self._n_drawn])
 
     def drawn_rows(self) -> NDArray[np.bool_] | None:
         """Which rows the last tree learnt from; None for all."""
@@ -129,13 +135,14 @@ def _allocate(table: BinnedTable, n_features: int, settings: TreeSettings, n_dra
     )
     tally = aligned_empty(n_members * (tally_size + 2 * chunk), np.int64)
     tally.fill(0)
+    pairs = aligned_empty(2 * (-(-n_rows // 8) * 8), np.int64)
     return Workspace(
         state=state,
         nodes=np.zeros(2 * max_leaves, NODE),
         work=np.zeros(2 * max_leaves, WORK),
         order=np.zeros(2 * n_rows + PREFETCH_ROWS, np.uint32),
-        pairs=aligned_empty(2 * (-(-n_rows // 8) * 8), np.int64),
-        leaves=np.zeros(n_rows, np.int32),
+        pairs=pairs,
+        leaves=pairs.view(np.int32)[:n_rows],  # The pairs are spent by the time that rows are labelled.
         open=np.zeros(max_leaves, np.int64),
         pool=aligned_empty(2 * n_slots * n_histograms + n_members * CATEGORY_ROOM, np.int64),
         free=np.zeros(n_histograms, np.int64),

@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin._runtime.atomics import fetch_add
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import element, lane, largest, splat
+from widemargin._runtime.simd import element, lane, largest, prefetch, splat
 from widemargin.trees.binning import BinnedTable
 from widemargin.trees.growth_state import (
     G_SUM,
@@ -83,14 +83,19 @@ def _partition(table: BinnedTable, w: Workspace, member: int, first: int, count:
     Chunks land in whichever order they finish, which integer sums do not notice.
     """
     s, order, sides, routing = w.state[0], w.order, w.sides, w.routing
-    byte_column = table.columns[w.work[s.node].column].byte_column
-    bins = table.byte_columns if byte_column >= 0 else routing
-    start = byte_column * table.n_rows if byte_column >= 0 else N_BYTES
+    column = table.columns[w.work[s.node].column]
+    bins, start, stride = routing, N_BYTES, 1
+    if column.byte_column >= 0:
+        bins, start = table.byte_columns, column.byte_column * table.n_rows
+    elif column.row_byte >= 0:
+        bins, start, stride = table.row_bins, column.row_byte, table.n_dense
     left = first_left = 2 * member * (s.longest_chunk + PREFETCH_ROWS)
     right = first_right = first_left + s.longest_chunk + PREFETCH_ROWS
+    for index in range(first, first + count if stride > 1 else first):
+        prefetch(bins, start + np.int64(element(order, index)) * stride)
     for index in range(first, first + count):
         row = element(order, index)
-        goes_left = np.int64(element(routing, np.int64(element(bins, start + np.int64(row)))))
+        goes_left = np.int64(element(routing, np.int64(element(bins, start + np.int64(row) * stride))))
         put(sides, left, row)
         put(sides, right, row)
         left += goes_left

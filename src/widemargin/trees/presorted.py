@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin._runtime.jit import compiled
+from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element
 from widemargin.trees.columns import SortedColumns, map_sorted_columns
 from widemargin.trees.intrinsics import put
@@ -18,12 +18,12 @@ from widemargin.trees.matrix import Matrix, as_matrix
 
 LOW, HIGH, MISSING = range(3)
 SEGMENTS = 3
-# Entries are read this many at a time.
-BLOCK = 16
+# Entries are read this many at a time, and their rows are fetched this far ahead.
+BLOCK, LOOK_AHEAD = 16, 64
 
 
 class PresortedTable(NamedTuple):
-    """Only `features` that vary are listed. After their segments comes one of all rows, and then BLOCK zeros."""
+    """Only `features` that vary are listed. After their segments comes one of all rows, and then zeros to read ahead into."""
 
     matrix: Matrix
     rows: NDArray[np.int32]
@@ -45,10 +45,19 @@ def presort(X: Any, rows: NDArray[np.int32], n_threads: int) -> PresortedTable:
     all_lengths = np.concatenate(lengths)
     features = np.flatnonzero(all_lengths.any(axis=1))
     starts = np.cumsum(np.concatenate([[0], all_lengths[features].ravel(), [len(rows)]]))
-    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(BLOCK, np.uint32)
+    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(LOOK_AHEAD + BLOCK, np.uint32)
     return PresortedTable(
         as_matrix(X), rows, features, np.concatenate(common)[features], starts, np.concatenate(entries + ending)
     )
+
+
+@inlined
+def _write_run(block: SortedColumns, start: int, stop: int, step: int, entries: NDArray[np.uint32], at: int) -> None:
+    previous = np.nan
+    for index in range((stop - start) * step):
+        value = element(block.values, start + index * step)
+        put(entries, at + index, 2 * np.int64(element(block.rows, start + index * step)) + (value != previous))
+        previous = value
 
 
 @compiled(_nrt=False)
@@ -59,11 +68,8 @@ def _write_segments(block: SortedColumns, lengths: NDArray[np.int64], entries: N
         for index in range(start, stop):
             first_high += element(block.values, index) < common
             first_missing += not np.isnan(element(block.values, index))
-        previous = np.nan
-        for index in range(start, stop):
-            source = first_high + first_missing - 1 - index if first_high <= index < first_missing else index
-            value = element(block.values, source)
-            put(entries, index, 2 * np.int64(element(block.rows, source)) + (value != previous))
-            previous = value
+        _write_run(block, start, first_high, 1, entries, start)
+        _write_run(block, first_missing - 1, first_high - 1, -1, entries, first_high)
+        _write_run(block, first_missing, stop, 1, entries, first_missing)
         lengths[column, LOW], lengths[column, HIGH] = first_high - start, first_missing - first_high
         lengths[column, MISSING] = stop - first_missing
