@@ -64,6 +64,7 @@ def test_identifiers_are_left_out_and_other_unique_numbers_are_not():
     table = {
         "n": numbers + 1,
         "PassengerId": numbers * 7,
+        "invoice id": ["C5" if number == 5 else str(number) for number in numbers],
         "email": [f"{number}@example.org" for number in numbers],
         "shop_id": numbers % 4,
         "year": numbers + 1900,

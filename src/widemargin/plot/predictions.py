@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy import sparse
 from sklearn import metrics
 from sklearn.calibration import CalibrationDisplay
 
@@ -24,7 +25,8 @@ def confusion_matrix(y: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
     labels, codes, counts = np.unique(np.concatenate([y, predicted]), return_inverse=True, return_counts=True)
     shown = np.sort(np.argsort(-counts, kind="stable")[:MAX_MATRIX_CLASSES])
     names = [literal(label, 18) for label in labels[shown]]
-    matrix = metrics.confusion_matrix(codes[: len(y)], codes[len(y) :], labels=shown)
+    counted = sparse.csr_array((np.ones(len(y), int), (codes[: len(y)], codes[len(y) :])), shape=(len(labels),) * 2)
+    matrix = counted[shown][:, shown].toarray()
     display = metrics.ConfusionMatrixDisplay(matrix, display_labels=names).plot(
         ax=one_axes(ax),
         cmap="Blues",

@@ -45,7 +45,7 @@ def choose_inputs(
     names = sorted((name for name in table.names if name not in ignored), key=_natural_order)
     columns, numbers, left_out = [], {}, defaultdict(list)
     for name in names:
-        kind = "text" if name in as_text else table.kind(name)
+        kind = "text" if name in as_text else _kind(table, name)
         if kind != "text":
             values = _explained(table, name, kind)
             if kind == "number" and name not in kept and len(names) > 1:
@@ -72,6 +72,17 @@ def choose_inputs(
 
 def _natural_order(name: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name_key(name))]
+
+
+def _kind(table: Table, name: str) -> str:
+    """Among keys, the odd C1234 is no slip."""
+    kind = table.kind(name)
+    if kind == "number" and _IDENTIFIER_NAME.fullmatch(name):
+        try:
+            table.numbers(name)
+        except ValueError:
+            return "text"
+    return kind
 
 
 def _role_of_numbers(table: Table, name: str, values: np.ndarray) -> str:

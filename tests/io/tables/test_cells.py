@@ -68,6 +68,10 @@ def test_times_are_fractions_of_a_day(text):
     assert read_date(text)[1] == (datetime(2024, 1, 31) - datetime(1970, 1, 1)).days + 0.75
 
 
+def test_a_time_alone_is_a_fraction_of_the_first_day():
+    assert read_date("6:00") == read_date("06:00:00 AM") == (0.25, 0.25)
+
+
 @pytest.mark.parametrize("text", ["20240131", "31/31/2024", "1.2.3", "10 20 30", "2024-02-30"])
 def test_other_text_is_no_date(text):
     assert read_date(text) == NEITHER

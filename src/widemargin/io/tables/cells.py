@@ -74,11 +74,14 @@ def read_number(text: str) -> Readings:
 
 
 def read_date(text: str) -> Readings:
-    """Days since 1970 if the day comes before the month, and if it comes after. Times with a zone become UTC."""
+    """Days since 1970 if the day comes before the month, and if it comes after. Times with a zone become UTC.
+
+    A time without a date falls on the first day of 1970.
+    """
     text = tidy(text).lower()
     if len(text) > _LONGEST:
         return NEITHER
-    found = _DATE.fullmatch(text)
+    found = _DATE.fullmatch(f"1970-01-01 {text}" if ":" in text[:3] else text)
     if not found:
         return _read_iso_date(text)
     first, mark, second, third, hour, minute, seconds, half = found.groups()
