@@ -4,6 +4,7 @@ import logging
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -35,7 +36,7 @@ _PARAMETERS = {"d": "degree", "r": "coef0", "c": "C", "n": "nu", "p": "epsilon",
 def command(context: typer.Context) -> None:
     """Train a kernel SVM on a LIBSVM data file, and write a LIBSVM model file."""
     given, files = parse_flags("svm-train [options] DATA [MODEL]", context.args, FLAGS, range(1, 3))
-    flags = {name: flag.default for name, flag in FLAGS.items()} | {"wi": {}} | given
+    flags: dict[str, Any] = {name: flag.default for name, flag in FLAGS.items()} | {"wi": {}} | given
     model_path = Path(files[1] if len(files) > 1 else Path(files[0]).name + ".model")
     if not flags["v"]:
         check_output(model_path, files[:1])

@@ -47,7 +47,7 @@ def _digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """Append the digits from `at` to `number`, which stops growing once it is past `_EXACT_MANTISSA`."""
     while _ZERO <= text[at] <= _ZERO + 9:
         if number <= _EXACT_MANTISSA:
-            number = number * 10 + (np.int64(text[at]) - _ZERO)
+            number = number * 10 + (text[at] - _ZERO)
         at += 1
     return at, number
 

@@ -1,3 +1,4 @@
+import threading
 import warnings
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import widemargin
 from widemargin.svm import LinearSVC, LinearSVR
-from widemargin.svm.linear.solve import soft_margin_dual
+from widemargin.svm.linear.budget import Budget
+from widemargin.svm.linear.solve import soft_margin_dual, solve_each
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -185,6 +187,40 @@ def test_a_class_without_weight_is_dropped(options):
 @pytest.mark.parametrize("X", [np.zeros((9, 2)), np.ones((9, 2)), sparse.csr_array((9, 400))], ids=range(3))
 def test_useless_features_give_the_commonest_class(X, options):
     assert (LinearSVC(**options).fit(X, [0, 1, 2] + [2] * 6).predict(X) == 2).all()
+
+
+def test_empty_columns_get_no_weight():
+    X, y = table(n_classes=3)
+    compact = sparse.csr_array(X)
+    hashed = sparse.csr_array((compact.data, compact.indices * 100_000, compact.indptr), shape=(200, 2**20))
+    coef = LinearSVC().fit(hashed, y).coef_
+    assert np.count_nonzero(coef) == 24
+    np.testing.assert_allclose(coef[:, :800_000:100_000], LinearSVC().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_separable_pixels_give_the_hard_margin(loss):
+    X = np.random.default_rng(0).uniform(0, 255, (1500, 40))
+    y = X[:, :20].sum(axis=1) > X[:, 20:].sum(axis=1)
+    large = LinearSVC(loss=loss, C=1e4).fit(X, y)
+    np.testing.assert_allclose(255 * large.coef_, LinearSVC(loss="hinge", C=1e7).fit(X / 255, y).coef_, rtol=1e-2)
+    assert (np.where(y, 1, -1) * large.decision_function(X)).min() == pytest.approx(1, abs=1e-3)
+
+
+def test_an_interrupt_stops_the_other_solvers():
+    started = threading.Event()
+
+    def solve(number, budget):
+        if number:
+            started.set()
+            assert budget.cancelled.wait(30)
+            return None
+        started.wait(1)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        solve_each(solve, [0, 1], budget := Budget(1e-4, 10), 2, False)
+    assert budget.is_spent
 
 
 def test_constant_targets():

@@ -93,6 +93,10 @@ class Matrix:
         return self._add_up(kernels.gram_diagonal, self._parts, np.zeros(self.width + 1), scales)
 
     def accumulate(self, scales: np.ndarray, out: np.ndarray, gram_scales: np.ndarray, gram: np.ndarray) -> None:
+        if self.n_entries * self.entries_per_row < _BLAS_START_UP:  # choosing would take as long as the work
+            kernels.combine(self.rows, 0, self.n_rows, scales, out)
+            kernels.add_outer_products(self.rows, 0, self.n_rows, gram_scales, gram.ravel())
+            return
         self._add_up(kernels.combine, self._parts, out, scales)
         n_changed = np.count_nonzero(gram_scales)
         own_work, blas_work = n_changed * self.entries_per_row**2, n_changed * gram.size / _BLAS_ADVANTAGE
@@ -108,7 +112,10 @@ class Matrix:
 
     def _per_row(self, kernel: Callable[..., None], *arguments: np.ndarray) -> np.ndarray:
         out = np.empty(self.n_rows)
-        run_tasks(lambda part: kernel(self.rows, *part, *arguments, out), self._parts, self.n_threads)
+        if len(self._parts) == 1:
+            kernel(self.rows, 0, self.n_rows, *arguments, out)
+        else:
+            run_tasks(lambda part: kernel(self.rows, *part, *arguments, out), self._parts, self.n_threads)
         return out
 
     def _add_up(

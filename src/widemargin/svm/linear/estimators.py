@@ -159,7 +159,8 @@ class LinearSVC(OneAgainstRest, _LinearModel):
         n_side_by_side = n_threads if prepared.is_worth_threads else 1
         weights, self.n_iter_ = solve_each(solve, problems, self._budget(), n_side_by_side, bool(self.verbose))
         weights = prepared.original_weights(weights)
-        self.classes_, self.coef_, self.intercept_ = classes.names, weights[:, :-1].copy(), weights[:, -1].copy()
+        self.classes_ = classes.names
+        self.coef_, self.intercept_ = np.ascontiguousarray(weights[:, :-1]), weights[:, -1].copy()
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -177,7 +178,7 @@ class LinearSVC(OneAgainstRest, _LinearModel):
         """Store `coef_` as an array again."""
         check_is_fitted(self)
         if sparse.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+            self.coef_ = sparse.csr_array(self.coef_).toarray()
         return self
 
     def _array_shapes(self) -> dict[str, tuple[int, ...]]:

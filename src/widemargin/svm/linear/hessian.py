@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from widemargin.svm.linear.budget import OVERFLOW, Budget
-from widemargin.svm.linear.design import Design, Matrix
+from widemargin.svm.linear.design import Design
 from widemargin.svm.linear.springs import RowState, Springs
 
 _UPDATES_PER_REBUILD = 10  # for each curved row: rows that have left the Gram matrix leave their rounding behind
@@ -21,7 +21,7 @@ def upper_factor(matrix: np.ndarray) -> np.ndarray:
     """The Cholesky factor U from the lower triangle, with the diagonal raised as far as rounding makes necessary."""
     factor, failed = dpotrf(matrix.T)
     jitter = _FIRST_JITTER
-    while failed or not factor.trace() < np.inf:
+    while failed or not factor[-1, -1] < np.inf:
         if not np.isfinite(matrix).all() or jitter == np.inf:
             raise ValueError(OVERFLOW)
         factor, failed = dpotrf(matrix.T + np.diag(jitter * (np.abs(matrix.diagonal()) + 1e-100)))
@@ -31,7 +31,7 @@ def upper_factor(matrix: np.ndarray) -> np.ndarray:
 
 def _bias_curvature(curved_total: float, springs: Springs) -> float:
     """With no curved row the objective is linear in the bias. Any curvature will do: the line search sets the step."""
-    return springs.stiffness * (curved_total if curved_total > 0 else float(springs.cost.mean()))
+    return springs.stiffness * (curved_total if curved_total > 0 else float(springs.cost[0]))
 
 
 class FactoredHessian:
@@ -56,7 +56,7 @@ class FactoredHessian:
     def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
         hessian = springs.stiffness * self.gram
         if design.penalty is None:
-            hessian.reshape(-1)[:: len(hessian) + 1] += 1.0
+            hessian.ravel()[:: len(hessian) + 1] += 1.0
         else:
             hessian += design.penalty
         hessian[-1, -1] = _bias_curvature(self.gram[-1, -1], springs)
@@ -64,14 +64,14 @@ class FactoredHessian:
 
 
 class ImplicitHessian:
-    """Preconditioned conjugate gradients, for more features than can be factored."""
+    """Preconditioned conjugate gradients, for more features than can be factored. It needs a `Matrix`."""
 
     is_exact = False
 
     def follow(self, design: Any, state: RowState, changes: RowState, pull: np.ndarray, *_: int) -> None:
         pull += design.combine(changes.beta)
 
-    def solve(self, design: Matrix, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
+    def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
         picked = np.flatnonzero(state.curved_cost)
         curved, scales = design.take(picked), springs.stiffness * state.curved_cost[picked]
         diagonal = curved.gram_diagonal(scales)

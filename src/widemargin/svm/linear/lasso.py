@@ -25,7 +25,9 @@ _STEP_ACCURACY = 0.1  # a lasso problem is solved to this share of the present v
 _ENTRIES_PER_CALL = 30_000_000
 _SWEEPS_PER_CALL = 20
 _NEARLY_IN_USE = 0.95  # a weight at zero under less of a pull sits out the rest of the call
-_MOST_CALLS = 8
+_STAGE_GROWTH = 8.0
+_STAGE_TOL = 0.5
+_MOST_CALLS = 15
 _LEAST_NEW_FEATURES = 100
 _SUFFICIENT_DECREASE = 0.01
 _MOST_HALVINGS = 40
@@ -131,11 +133,26 @@ def _working_set_target(
 
 def solve_l1(X: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool) -> Solution:
     """Minimise until no weight's subgradient is further than `budget.tol` from zero. `matrix` wraps `X`."""
-    weights, pull = np.zeros((2, matrix.width + 1))
-    state, changes = (RowState(*np.zeros((3, matrix.n_rows))) for _ in range(2))
-    springs, hessian = springs_for(loss, state.beta, np.inf), FactoredHessian(matrix.width if factored else 0)
     columns = X.tocsc() if sparse.issparse(X) and not factored else X
-    objective, step = measure(loss, state.scores, state.beta)[0], 0.0
+    weights = np.zeros(matrix.width + 1)
+    if not factored:
+        # With many features, a cold start takes up far too many. Raising the cost in stages adds them as needed.
+        forces = loss.cost * (loss.lower.clip(0) + loss.upper.clip(None, 0))
+        share = _STAGE_GROWTH / (2 * np.abs(matrix.combine(forces)).max() + 1e-100)
+        while 0 < share * _STAGE_GROWTH**0.5 < 1:
+            stage = loss._replace(cost=share * loss.cost)
+            weights = _minimise(columns, matrix, stage, budget, factored, weights, _STAGE_TOL).weights
+            share *= _STAGE_GROWTH
+    return _minimise(columns, matrix, loss, budget, factored, weights, budget.tol)
+
+
+def _minimise(
+    columns: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool, weights: np.ndarray, tol: float
+) -> Solution:
+    state, changes = (RowState(*np.zeros((3, matrix.n_rows))) for _ in range(2))
+    state, pull = state._replace(scores=matrix.multiply(weights)), np.zeros_like(weights)
+    springs, hessian = springs_for(loss, state.beta, np.inf), FactoredHessian(matrix.width if factored else 0)
+    objective, step = measure(loss, state.scores, state.beta)[0] + np.abs(weights[:-1]).sum(), 0.0
     while True:
         n_curved, n_switched = advance(springs, state, step, changes)
         if factored:
@@ -144,11 +161,11 @@ def solve_l1(X: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool)
             pull = matrix.combine(state.beta)
         excess = np.where(weights == 0, np.abs(pull) - 1, np.abs(pull - np.sign(weights)))
         violation = max(excess[:-1].max(), abs(pull[-1]))
-        if violation <= budget.tol or budget.is_spent:
-            return Solution(weights, state.beta, bool(violation <= budget.tol))
+        if violation <= tol or budget.is_spent:
+            return Solution(weights, state.beta, bool(violation <= tol))
 
         budget.spent += 1
-        accuracy = max(_STEP_ACCURACY * min(violation, 1.0), budget.tol / 10)
+        accuracy = max(_STEP_ACCURACY * min(violation, 1.0), tol / 10)
         if factored:
             target = _factored_target(hessian.gram, pull, weights, accuracy)
         else:

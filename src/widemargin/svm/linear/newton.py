@@ -6,6 +6,8 @@ Lagrangian, or proximal point method on the dual. Each round moves only the rows
 forces of the others stay in X' beta, and is followed by a check of the duality gap on all rows.
 """
 
+from math import isfinite
+
 import numpy as np
 
 from widemargin.svm.linear.budget import OVERFLOW, SMALLEST_GAP, Budget, Solution
@@ -36,7 +38,7 @@ _PILOT_STEPS = 30
 def softest_start(cost: np.ndarray, row_norm: float) -> float:
     """The most stiffness to start from without a good guess, for rows whose squared length is about `row_norm`."""
     pull = float(cost.sum()) / len(cost) * row_norm
-    if not np.isfinite(pull):
+    if not isfinite(pull):
         raise ValueError(OVERFLOW)
     return _MOST_FIRST_PULL / (pull + 1e-100)
 
@@ -156,13 +158,13 @@ class _Newton:
             self.budget.spent += 1
             downhill = self.pull - penalise(design, self.weights)
             direction = self.hessian.solve(design, springs, state, downhill, self.budget)
-            promised = float(downhill @ direction)
-            if not np.isfinite(promised):
+            promised = float(downhill.dot(direction))
+            if not isfinite(promised):
                 raise ValueError(OVERFLOW)
             if promised <= 0:
                 return 0.0
             changes = RowState(design.multiply(direction), changes.beta, changes.curved_cost)
-            curvature = float(direction @ penalise(design, direction))
+            curvature = float(direction.dot(penalise(design, direction)))
             step, slope = line_search(springs, state, changes.scores, -promised, curvature, np.inf)
             self.weights += step * direction
             n_switched = self._follow(design, springs, state, step, changes)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import bits, element, load, lowest_bit
+from widemargin.io.libsvm_data import select_columns, used_columns
 from widemargin.svm.linear.design import Matrix
 from widemargin.svm.linear.rows import LANES, Rows
 
@@ -27,6 +28,7 @@ class Prepared(NamedTuple):
     shift: np.ndarray | None  # was subtracted from each row
     factored: bool  # whether it pays to factor the Hessian
     row_norm: float  # roughly, the mean squared length of a row
+    kept_columns: tuple[np.ndarray, int] | None = None  # and how many there were, if the empty ones were dropped
 
     @property
     def is_worth_threads(self) -> bool:
@@ -34,14 +36,23 @@ class Prepared(NamedTuple):
         return self.matrix.n_entries >= _WORTH_THREADS
 
     def original_weights(self, weights: np.ndarray) -> np.ndarray:
-        """The weights, bias last, that give the same scores on the rows before the shift."""
+        """The weights, bias last, that give the same scores on the rows as they were given."""
         if self.shift is not None:
             weights[..., -1] -= weights[..., :-1] @ self.shift
-        return weights
+        if self.kept_columns is None:
+            return weights
+        columns, width = self.kept_columns
+        spread = np.zeros((*weights.shape[:-1], width + 1))
+        spread[..., np.append(columns, width)] = weights
+        return spread
 
 
 def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -> Prepared:
     """Compress a dense matrix that is mostly zeros, and centre columns far from zero, which a free bias allows."""
+    if sparse.issparse(X) and 0 < X.nnz < X.shape[1]:  # hashed features: most columns are empty
+        columns = used_columns(X)
+        compact = prepare(select_columns(X, columns), has_bias, n_threads, for_descent)
+        return compact._replace(kept_columns=(columns, X.shape[1]))
     matrix = Matrix.of(X, has_bias, n_threads)
     stride = 1 + matrix.n_rows // _SAMPLE_ROWS
     is_large_and_dense = not sparse.issparse(X) and X.size >= _WORTH_COMPRESSING
@@ -97,7 +108,7 @@ def _compress(rows: Rows, values: np.ndarray, columns: np.ndarray, edges: np.nda
                 found |= bits(load(rows.values, start + first + j, LANES) != 0) << j
                 j += LANES
             while j < n_columns:
-                found |= np.int64(element(rows.values, start + first + j) != 0) << j
+                found |= (1 << j) * (element(rows.values, start + first + j) != 0)
                 j += 1
             while found:
                 column = first + lowest_bit(found)
