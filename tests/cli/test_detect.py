@@ -165,6 +165,7 @@ def test_a_video_from_a_turned_phone_is_searched_upright(detect):
         stream.set_display_rotation(-90)
         pixels = np.ascontiguousarray(np.rot90(np.asarray(portrait())[:220, :250]))
         container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")), *stream.encode(None)])
+    Path("phone.mp4").write_bytes(Path("phone.mp4").read_bytes().replace(b"Lavf", b"L\xe9vf"))  # A Latin-1 tag.
     assert is_face(box_of(rows(detect("phone.mp4").out)[0]))
 
 
