@@ -50,7 +50,7 @@ def plain_scores(forest, X):
 def test_scores_equal_a_plain_walk(forest, n_rows):
     rng = np.random.default_rng(n_rows)
     X = rng.choice([-1, 0, 0, 0, 0.5, 1, 3, np.nan, np.inf, -np.inf], (n_rows, N_FEATURES))
-    X[:, 5] = rng.choice([0, 1, 254, 255, 300, 600, np.nan], n_rows)
+    X[:, 5] = rng.choice([0, 1, 63, 64, 127, 128, 191, 192, 254, 255, 300, 600, np.nan], n_rows)
     expected = plain_scores(forest, X)
     wide = np.repeat(X, 2, axis=1)
     for table in (X, np.asfortranarray(X), X.astype(np.float32), wide[:, ::2], scipy.sparse.csr_array(X)):

@@ -114,7 +114,7 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         """Fit to X, dense or sparse, of shape (n_samples, n_features). NaN marks a missing value."""
         self._validate_params()
         for name in ("forest_", "estimators_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.estimator_ = self._default_estimator() if self.estimator is None else self.estimator
         own_trees = self._grows_own_trees()
         if own_trees and self.estimator is not None:
@@ -193,7 +193,8 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         return facts | {"learning rate": self.learning_rate}
 
     def _to_state(self) -> dict[str, Any]:
-        state = self._common_state() | {"errors": self.estimator_errors_, "coefficients": self.estimator_weights_}
+        state = self._common_state()
+        state |= {"errors": self.estimator_errors_, "coefficients": self.estimator_weights_}
         if self.forest_ is None:
             return state | {"estimators": self.estimators_}
         limits = None if self.estimator is None else {name: getattr(self.estimator, name) for name in _TREE_LIMITS}

@@ -161,7 +161,9 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
         weights, labels = first_weights(given, rows), self._positions(y[rows])
         rule = RULES[self.algorithm](labels == 1, weights) if self.algorithm in RULES else None
         for estimator in self.estimators_:
-            yield np.bincount(rows, weights if rule is None else rule.weights, len(y))
+            current = np.zeros(len(y))
+            current[rows] = weights if rule is None else rule.weights
+            yield current
             if rule is None:
                 each_class = np.arange(self.n_classes_, dtype=np.int32)
                 self._samme_update(each_class, self._votes_of(estimator, X)[rows], labels, weights)

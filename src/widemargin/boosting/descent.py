@@ -122,7 +122,7 @@ class Descent:
 
 
 def _restore_order(nodes: NDArray[Any], counts: NDArray[np.intp], monotonic: dict[int, int]) -> None:
-    """Clip refitted leaves so that the constraints hold: at a constrained split, the sides keep to their side of a mean."""
+    """Clip refitted leaves so that the two sides of each constrained split keep to their side of a mean."""
     values, lefts = nodes["value"], nodes["left"]
     splits = np.flatnonzero(nodes["feature"] != LEAF)
     for node in splits[::-1]:

@@ -50,6 +50,8 @@ class GradientBooster(Booster, ABC):
         "subsample": [Interval(Real, 0, 1, closed="right")],
     }
 
+    _loss: Loss
+
     @abstractmethod
     def _numeric_targets(self, y: NDArray[Any], weights: Floats | None, reset: bool) -> Floats:
         """The targets as the loss reads them. `reset` is for the training data of a new model."""
@@ -84,7 +86,7 @@ class GradientBooster(Booster, ABC):
             raise ValueError("X_val and y_val are for early stopping: set early_stopping to 'auto' or True.")
         cold = not (self.warm_start and hasattr(self, "forest_"))
         if cold:
-            vars(self).pop("forest_", None)
+            self.__dict__.pop("forest_", None)
             self._seed = int(check_random_state(self.random_state).randint(np.iinfo(np.uint32).max, dtype="u8"))
         elif self.max_iter < self.n_iter_:
             raise ValueError(f"With warm_start, max_iter={self.max_iter} must be at least n_iter_={self.n_iter_}.")

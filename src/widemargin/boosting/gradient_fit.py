@@ -60,7 +60,7 @@ class GradientFit:
     def run(self) -> None:
         model, n_outputs = self._model, len(self.baseline)
         if model.do_early_stopping_:
-            self._loss.adapt(self._descent.y, self._descent.scores, self._descent.weights)
+            self._loss.start(self._descent.y, self._descent.weights)
             if not self.train_scores:
                 self._record_scores()
             watched = self.train_scores if self._validation is None else self.validation_scores

@@ -74,6 +74,9 @@ class Loss(ABC):
             return 1.0
         return float(np.average(self.pointwise(y, self.baseline(y, weights)[:, None]), weights=weights))
 
+    def start(self, y: Floats, weights: Floats | None) -> None:  # noqa: B027
+        """Prepare for a run."""
+
     def adapt(self, y: Floats, scores: Floats, weights: Floats | None) -> None:  # noqa: B027
         """Prepare for a round."""
 
@@ -124,6 +127,11 @@ class Huber(Loss):
     def baseline(self, y: Floats, weights: Floats | None) -> Floats:
         return np.array([weighted_quantile(y, weights, 0.5)])
 
+    def start(self, y: Floats, weights: Floats | None) -> None:
+        # Scores use the first threshold throughout: a shrinking one would lower the loss by itself.
+        self.adapt(y, self.baseline(y, weights)[:, None], weights)
+        self._first_threshold = self.parameter
+
     def adapt(self, y: Floats, scores: Floats, weights: Floats | None) -> None:
         sizes = np.abs(y - scores[0])
         self.parameter = weighted_quantile(sizes, weights, self.quantile)
@@ -134,7 +142,7 @@ class Huber(Loss):
 
     def pointwise(self, y: Floats, scores: Floats) -> Floats:
         sizes = np.abs(y - scores[0])
-        inner = np.minimum(sizes, self.parameter)
+        inner = np.minimum(sizes, self._first_threshold)
         return inner * (sizes - inner / 2)
 
     def leaf_value(self, residuals: Floats, weights: Floats | None) -> float:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
-from widemargin.trees.intrinsics import float_from_bits, put
+from widemargin.trees.intrinsics import as_int, float_from_bits, put
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
@@ -38,7 +38,7 @@ def samme_update(
     """
     # A wrong row's weight is marked by its sign, which lets the later loops be vectorised.
     for row in range(len(weights)):
-        difference = np.int64(element(votes, element(leaves, row))) - np.int64(element(labels, row))
+        difference = as_int(element(votes, element(leaves, row))) - as_int(element(labels, row))
         put(weights, row, math.copysign(element(weights, row), float_from_bits(-(difference & 0xFFFF_FFFF))))
     wrong = total = 0.0
     for row in range(len(weights)):
@@ -113,7 +113,7 @@ def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: La
     for place in range(len(guide)):
         put(guide, place, 0)
     for row in range(n_rows):
-        place = np.int64(element(cumulative, row) * n_places) + 1
+        place = as_int(element(cumulative, row) * n_places) + 1
         put(guide, place, element(guide, place) + 1)
     first = 0
     for place in range(n_places):
@@ -121,7 +121,7 @@ def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: La
         put(guide, place, first)
     for draw in range(len(uniforms)):
         uniform = element(uniforms, draw)
-        row = np.int64(element(guide, np.int64(uniform * n_places)))
+        row = as_int(element(guide, as_int(uniform * n_places)))
         for _ in range(2):  # Without a branch to mispredict.
             row += element(cumulative, row) <= uniform
         while element(cumulative, row) <= uniform:

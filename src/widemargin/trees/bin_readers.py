@@ -9,7 +9,7 @@ from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element
 from widemargin._runtime.threads import run_tasks, split_range
 from widemargin.trees.edges import bin_of
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.matrix import Matrix, as_matrix, prefetch_value, stored_value
 from widemargin.trees.nodes import NUMERIC
 
@@ -76,7 +76,7 @@ def bin_values(values: Floats, starts: Integers, columns: Records, tables: Float
 def _bin(value: float, first_code: int, tables: Floats, start: int, n_bins: int) -> int:
     if first_code == NUMERIC:
         return bin_of(value, tables, start, n_bins)
-    return np.int64(value) - first_code if first_code <= value < first_code + n_bins else n_bins
+    return as_int(value) - first_code if first_code <= value < first_code + n_bins else n_bins
 
 
 @compiled(_nrt=False)

@@ -59,7 +59,7 @@ _MOST_COPIED_BYTES = 1 << 26
 
 
 class BinnedTable(NamedTuple):
-    """`row_bins` has `n_dense` bytes a row. Row r's sparse entries are ``row_tallies[row_starts[r]:row_starts[r + 1]]``."""
+    """`row_bins` has `n_dense` bytes a row. `row_starts` cuts `row_tallies` into the rows' sparse entries."""
 
     n_rows: int
     n_dense: int
@@ -98,7 +98,8 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
     sparse &= sparse.sum() >= _FEWEST_SPARSE_COLUMNS
     columns["row_byte"] = np.where(sparse, -1, _starts(~sparse))
     reader = (DenseReader if isinstance(X, np.ndarray) else SparseReader)(X, rows, tables, n_threads)
-    lengths, *entries = reader.entries(columns[sparse])
+    lengths, entry_rows, entry_bins = reader.entries(columns[sparse])
+    entries = entry_rows, entry_bins
     columns["stop_entry"][sparse] = lengths
     columns["first_entry"], columns["stop_entry"] = _starts(columns["stop_entry"]), np.cumsum(columns["stop_entry"])
     bundles = find_bundles(len(rows), columns, *entries)

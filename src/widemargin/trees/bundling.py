@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import element
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import as_int, put
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -64,7 +64,7 @@ def _code_rows(
         for index in range(n_codes * _MOST_BINS):
             put(successors, index, 0)
         for entry in range(column.first_entry, column.stop_entry):
-            code, found = np.int64(element(codes, element(rows, entry))), np.int64(element(bins, entry))
+            code, found = as_int(element(codes, element(rows, entry))), as_int(element(bins, entry))
             if element(successors, code * _MOST_BINS + found) == 0:
                 if n_codes == N_CODES:
                     return place, n_before
@@ -72,6 +72,6 @@ def _code_rows(
                 origins[n_codes, 0], origins[n_codes, 1], origins[n_codes, 2] = code, waiting[place], found
                 n_codes += 1
         for entry in range(column.first_entry, column.stop_entry):
-            code, found = np.int64(element(codes, element(rows, entry))), np.int64(element(bins, entry))
+            code, found = as_int(element(codes, element(rows, entry))), as_int(element(bins, entry))
             put(codes, element(rows, entry), element(successors, code * _MOST_BINS + found))
     return len(waiting), n_codes

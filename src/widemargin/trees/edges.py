@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import bits, count_bits, element, load
 from widemargin.trees.columns import SortedColumns, map_sorted_columns
+from widemargin.trees.intrinsics import as_int
 from widemargin.trees.matrix import midpoint
 
 Floats = NDArray[np.float64]
@@ -94,7 +95,7 @@ def _cut_columns(
         if n_distinct == 0:
             continue
         weight, count = distinct[1, n_distinct - 1], distinct[2, n_distinct - 1]
-        n_missing[column] = n_rows - np.int64(count)
+        n_missing[column] = n_rows - as_int(count)
         first, quantile, rounding = cursor, 1, 1e-12 * weight * max_bins
         for index in range(n_distinct - 1):
             edge = midpoint(distinct[0, index], distinct[0, index + 1])
@@ -133,7 +134,7 @@ def search_tables(n_edges: Integers, values: Floats) -> tuple[Integers, Floats]:
 def bin_of(value: float, tables: Floats, start: int, n_bins: int) -> int:
     """The bin of a value, or `n_bins` for NaN."""
     if n_bins == 2:
-        found = np.int64(element(tables, start) < value)
+        found = as_int(element(tables, start) < value)
     else:
         found = GROUP * count_bits(bits(load(tables, start - GROUP, GROUP) < value)) if n_bins > GROUP else 0
         found += count_bits(bits(load(tables, start + found, GROUP) < value))

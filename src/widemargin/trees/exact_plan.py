@@ -25,7 +25,7 @@ from widemargin.trees.exact_state import (
     WEIGHT,
     ExactWorkspace,
 )
-from widemargin.trees.intrinsics import HAS_COMPRESS, compress, put
+from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
 from widemargin.trees.matrix import midpoint, value_at
 from widemargin.trees.nodes import LEAF, NUMERIC
 from widemargin.trees.presorted import BLOCK, LOW, MISSING, SEGMENTS, PresortedTable
@@ -67,7 +67,7 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
 
 @inlined
 def _keep(block: Any, kept: int, new: int, pending: int, out: Entries, at: int) -> tuple[int, int]:
-    """Append the entries of a block whose bit is set in `kept`. Returns the new end, and the mark still to be passed on.
+    """Append the entries of a block whose bit is set in `kept`. Returns the new end, and the mark left over.
 
     The mark of a new value on a dropped entry passes to the next that is kept, as a carry runs through an addition.
     """
@@ -95,8 +95,8 @@ def _partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, membe
             right, new_on_right = _keep(block, lefts ^ ((1 << BLOCK) - 1), new, new_on_right, spare, right)
             rest += BLOCK
         for index in range(rest, end):
-            entry = np.int64(element(entries, index))
-            goes_left = np.int64(element(leaves, entry >> 1) & 1)
+            entry = as_int(element(entries, index))
+            goes_left = as_int(element(leaves, entry >> 1) & 1)
             new_on_left, new_on_right = new_on_left | entry & 1, new_on_right | entry & 1
             put(out, left, entry | new_on_left)
             put(spare, right, entry | new_on_right)
@@ -275,7 +275,7 @@ def _walk_absent_rows(table: PresortedTable, w: ExactWorkspace) -> None:
     while count and nodes[0].feature != LEAF:
         n_walking, count = count, 0
         for place in range(n_walking):
-            row = np.int64(element(absent, place))
+            row = as_int(element(absent, place))
             node = nodes[np.uint32(element(leaves, row))]
             value = value_at(table.matrix, element(table.rows, row), node.feature)
             child = node.left + (value > node.threshold if value == value else node.missing_left == 0)

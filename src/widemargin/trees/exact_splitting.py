@@ -32,7 +32,7 @@ from widemargin._runtime.simd import (
     total,
 )
 from widemargin.trees.exact_state import CLASSES, FIRST_CLASS, PRODUCT, SIGNS, WEIGHT, ExactWorkspace
-from widemargin.trees.intrinsics import float_bits, float_from_bits, interleave, put
+from widemargin.trees.intrinsics import as_int, float_bits, float_from_bits, interleave, put
 from widemargin.trees.presorted import BLOCK, HIGH, LOOK_AHEAD, LOW, MISSING, SEGMENTS
 
 Entries = NDArray[np.uint32]
@@ -46,7 +46,7 @@ _MARGIN = 1 - 2e-7
 
 @inlined
 def row_of(entries: Entries, index: int) -> int:
-    return np.int64(element(entries, index)) >> 1
+    return as_int(element(entries, index)) >> 1
 
 
 @inlined
@@ -124,7 +124,7 @@ def _offer(s: Any, best: Any, candidate: tuple[int, int, int, int], count: int, 
         return
     gain = squared / (s.base + s.curve * weight * (s.weight - weight))
     key = float_from_bits((float_bits(gain + s.floor) + (1 << 27)) & -(1 << 28))
-    missing_left = np.int64(n_missing > 0 and with_missing != segment)
+    missing_left = as_int(n_missing > 0 and with_missing != segment)
     order = feature << 32 | missing_left << 31 | (count if segment == LOW else n_known - count)
     if key > best.key or (key == best.key and order < best.order):
         best.key, best.order, best.gain, best.bar = key, order, gain, max(best.bar, key * _MARGIN - s.floor)
@@ -197,7 +197,7 @@ def _scan_numbers(
         if element(blocks, block + 3) < best.bar:
             continue
         first, weight, centred = (
-            np.int64(element(blocks, block)),
+            as_int(element(blocks, block)),
             element(blocks, block + 1),
             element(blocks, block + 2),
         )

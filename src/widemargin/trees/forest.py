@@ -93,10 +93,16 @@ class Forest:
         return np.bincount(self.nodes["feature"][splits], amounts[splits], n_features).astype(np.float64)
 
     @cached_property
+    def _needs(self) -> tuple[int, int]:
+        """The fewest features and outputs."""
+        return int(self.nodes["feature"].max()) + 1, int(self.nodes["output"].max()) + 1
+
+    @cached_property
     def _compiled(self) -> tuple[Any, ...]:
         # A model that joblib has memory-mapped is read-only, for which Numba would compile again.
-        nodes, starts, sets = (np.require(a, requirements="CW") for a in (self.nodes, self.starts, self.category_sets))
-        features = nodes["feature"]
+        nodes, starts = (array if array.flags.writeable else array.copy() for array in (self.nodes, self.starts))
+        sets = np.packbits(self.category_sets, axis=1, bitorder="little").view("<i8")
+        features = self.nodes["feature"]
         used = np.unique(features[features != LEAF]).astype(np.int64)
         steps, exits = np.empty(len(nodes) // 2, STEP), np.empty(len(nodes), EXIT)
         plan_steps(nodes, starts, used, steps, exits)
@@ -112,6 +118,8 @@ class Forest:
 
     def add_scores(self, X: Any, scores: Floats, n_jobs: int | None, trees: tuple[int, int] | None = None) -> None:
         """Add the leaves of a range of trees (default: all) to `scores`, C-ordered, of shape (n_outputs, n_rows)."""
+        if X.shape[1] < self._needs[0] or len(scores) < self._needs[1] or scores.shape[1] != X.shape[0]:
+            raise ValueError("The trees do not fit this input or these settings. Fit the model again.")
         matrix, trees = as_matrix(X), trees or (0, len(self))
         work = X.shape[0] * int(self.starts[trees[1]] - self.starts[trees[0]])
         if work < _THREAD_WORK:

@@ -231,7 +231,7 @@ def _split(table: BinnedTable, w: Workspace) -> None:
 
 @inlined
 def _route(table: BinnedTable, w: Workspace, column: Any, node: Any) -> None:
-    """Fill `routing`. A column that is spelt out from entries has its bins XOR the default, so that blank means default."""
+    """Fill `routing`. A column spelt out from entries has its bins XOR the default, so that blank means default."""
     flip = 0 if max(column.byte_column, column.row_byte) >= 0 else column.default_bin
     numeric, last_left, first = column.first_code == NUMERIC, node.bin, w.state[0].node * N_BYTES
     for value in range(column.n_bins):

@@ -24,7 +24,7 @@ from widemargin.trees.growth_state import (
     Workspace,
 )
 from widemargin.trees.histogram import PREFETCH_ROWS, accumulate, add_rows, clear_tally, move_tally, quantise
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.nodes import LEAF
 from widemargin.trees.splitting import CATEGORY_ROOM, scan_column
 
@@ -67,7 +67,7 @@ def run_task(table: BinnedTable, w: Workspace, member: int, task: int) -> None:
 @inlined
 def _label(order: Any, first: int, count: int, leaves: Any, leaf: int) -> None:
     for index in range(first, first + count):
-        put(leaves, np.int64(element(order, index)), leaf)
+        put(leaves, as_int(element(order, index)), leaf)
 
 
 @inlined
@@ -92,10 +92,10 @@ def _partition(table: BinnedTable, w: Workspace, member: int, first: int, count:
     left = first_left = 2 * member * (s.longest_chunk + PREFETCH_ROWS)
     right = first_right = first_left + s.longest_chunk + PREFETCH_ROWS
     for index in range(first, first + count if stride > 1 else first):
-        prefetch(bins, start + np.int64(element(order, index)) * stride)
+        prefetch(bins, start + as_int(element(order, index)) * stride)
     for index in range(first, first + count):
         row = element(order, index)
-        goes_left = np.int64(element(routing, np.int64(element(bins, start + np.int64(row) * stride))))
+        goes_left = as_int(element(routing, as_int(element(bins, start + as_int(row) * stride))))
         put(sides, left, row)
         put(sides, right, row)
         left += goes_left
@@ -131,7 +131,7 @@ def _scan_part(columns: Any, w: Workspace, member: int, part: int) -> None:
     own, inherited = small.histogram * len(columns), parent * len(columns)
     for index in range(first, stop):
         column, count = columns[np.uint64(index)], 0
-        before = s.min_leaf if parent == NONE else np.int64(element(n_uncommon, inherited + index))
+        before = s.min_leaf if parent == NONE else as_int(element(n_uncommon, inherited + index))
         if before < s.min_leaf:
             clear_tally(tally, 2 * column.tally, column.n_slots)
         else:

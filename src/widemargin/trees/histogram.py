@@ -29,7 +29,7 @@ from widemargin._runtime.simd import (
     where,
 )
 from widemargin.trees.binning import DENSE_STRIDE, ROW_PADDING, SLOTS_PER_VECTOR, BinnedTable
-from widemargin.trees.intrinsics import float_bits, float_from_bits, interleave, repeat_last_pair
+from widemargin.trees.intrinsics import as_int, float_bits, float_from_bits, interleave, repeat_last_pair
 
 Integers = NDArray[np.int64]
 
@@ -65,7 +65,7 @@ def _add_columns(words: Any, start: int, stride: int, count: int, tally: Any, sp
     for row in range(count):
         pair = load(tally, spare + 2 * row, 2)
         for byte in range(width):
-            slot = at + 2 * (byte * DENSE_STRIDE + np.int64(element(words, start + stride * row + byte)))
+            slot = at + 2 * (byte * DENSE_STRIDE + as_int(element(words, start + stride * row + byte)))
             store(tally, slot, load(tally, slot, 2) + pair)
 
 
@@ -89,7 +89,7 @@ def add_rows(
     """
     n_dense, row_bins, total = table.n_dense, table.row_bins, splat(0, pairs, 2)
     for index in range(count):
-        row, ahead = np.int64(element(rows, first + index)), np.int64(element(rows, first + index + PREFETCH_ROWS))
+        row, ahead = as_int(element(rows, first + index)), as_int(element(rows, first + index + PREFETCH_ROWS))
         prefetch(pairs, 2 * ahead)
         prefetch(row_bins, ahead * n_dense)
         prefetch(row_bins, ahead * n_dense + n_dense - 1)
@@ -124,11 +124,11 @@ def add_rows(
             store(tally, target, load(tally, target, 2) + pair)
     starts, entries = table.row_starts, table.row_tallies
     for index in range(count if starts.size else 0):
-        prefetch(starts, np.int64(element(rows, first + index + PREFETCH_ROWS)))
-        prefetch(entries, element(starts, np.int64(element(rows, first + index + PREFETCH_ROWS // 3))))
-        row, pair = np.int64(element(rows, first + index)), load(tally, spare + 2 * index, 2)
+        prefetch(starts, as_int(element(rows, first + index + PREFETCH_ROWS)))
+        prefetch(entries, element(starts, as_int(element(rows, first + index + PREFETCH_ROWS // 3))))
+        row, pair = as_int(element(rows, first + index)), load(tally, spare + 2 * index, 2)
         for entry in range(element(starts, row), element(starts, row + 1)):
-            slot = at + 2 * np.int64(element(entries, entry))
+            slot = at + 2 * as_int(element(entries, entry))
             store(tally, slot, load(tally, slot, 2) + pair)
     return total
 

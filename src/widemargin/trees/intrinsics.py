@@ -1,8 +1,10 @@
 """The few machine operations that the tree engine needs beyond `widemargin._runtime.simd`."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,6 +14,8 @@ from widemargin._runtime.simd import CPU_FEATURES, Vector, address_of, call_llvm
 
 # Without its own instruction, `compress` is correct but slower than a scalar loop.
 HAS_COMPRESS = "+avx512f" in CPU_FEATURES
+# In compiled code, `int` would leave a narrow or unsigned integer as it is.
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 @intrinsic

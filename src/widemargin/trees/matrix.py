@@ -11,7 +11,7 @@ from widemargin._runtime.simd import element, prefetch
 
 
 class Matrix(NamedTuple):
-    """The values are in `doubles` or in `singles`; the other is empty. `row_starts` is empty unless the table is CSR."""
+    """The values are in `doubles` or in `singles`; the other is empty. Only CSR has `row_starts`."""
 
     doubles: NDArray[np.float64]
     singles: NDArray[np.float32]

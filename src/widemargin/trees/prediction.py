@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
-from widemargin.trees.intrinsics import put
+from widemargin._runtime.simd import VECTOR_BYTES, convert, element, lane, load, splat, store, where
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.matrix import Matrix, stored_value, value_at
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NUMERIC
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Records = NDArray[Any]
-Sets = NDArray[np.uint8]
+#: Four words for each set of categories, with a bit for each code.
+Sets = NDArray[np.int64]
 
 # A tile's labels fill eight registers, which hides the latency of relabelling.
 _LANES = VECTOR_BYTES // 8
@@ -77,7 +78,7 @@ def _goes_right(node: Any, sets: Sets, value: float) -> bool:
     if node.category_set != NUMERIC:
         code = value - node.threshold
         if 0 <= code < CODES_PER_SET:
-            return element(sets, node.category_set * CODES_PER_SET + np.int64(code)) == 0
+            return element(sets, 4 * node.category_set + (as_int(code) >> 6)) >> (as_int(code) & 63) & 1 == 0
     elif value == value:
         return value > node.threshold
     return not node.missing_left
@@ -118,6 +119,20 @@ def _relabel(labels: Any, tile: Floats, position: int, step: Any, threshold: flo
 
 
 @inlined
+def _test_categories(node: Any, sets: Sets, tile: Floats, source: int, target: int) -> None:
+    """Write 1 for the rows of a tile that go right at a categorical split, and 0 for the others."""
+    words = load(sets, 4 * node.category_set, 4)
+    for row in range(0, TILE_ROWS, _LANES):
+        values = load(tile, source + row) - node.threshold
+        known = (values >= 0) & (values < CODES_PER_SET)
+        codes = convert(convert(where(known, values, 0.0), np.int32), np.int64)
+        low = where(codes < 64, splat(lane(words, 0), codes), lane(words, 1))
+        high = where(codes < 192, splat(lane(words, 2), codes), lane(words, 3))
+        left = where(known, where(codes < 128, low, high) >> (codes & 63) & 1, node.missing_left)
+        store(tile, target + row, where(left == 0, splat(1.0, values), 0.0))
+
+
+@inlined
 def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: int, tile: Floats, out: Integers) -> None:
     a = b = c = d = e = f = g = h = splat(0, out)
     spare = len(tile) - 2 * TILE_ROWS
@@ -125,8 +140,7 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
         step = steps[np.uint64(index)]
         at, threshold = step.column * TILE_ROWS, step.threshold
         if step.node != NUMERIC:
-            for row in range(TILE_ROWS):
-                put(tile, spare + row, _goes_right(nodes[step.node], sets, element(tile, at + row)))
+            _test_categories(nodes[step.node], sets, tile, at, spare)
             at, threshold = spare, 0.5
         a = _relabel(a, tile, at, step, threshold)
         b = _relabel(b, tile, at + _LANES, step, threshold)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import element
 from widemargin.trees.columns import SortedColumns, map_sorted_columns
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.matrix import Matrix, as_matrix
 
 LOW, HIGH, MISSING = range(3)
@@ -23,7 +23,7 @@ BLOCK, LOOK_AHEAD = 16, 64
 
 
 class PresortedTable(NamedTuple):
-    """Only `features` that vary are listed. After their segments comes one of all rows, and then zeros to read ahead into."""
+    """Only `features` that vary are listed. After their segments come one of all rows, and zeros to read ahead."""
 
     matrix: Matrix
     rows: NDArray[np.int32]
@@ -56,7 +56,7 @@ def _write_run(block: SortedColumns, start: int, stop: int, step: int, entries: 
     previous = np.nan
     for index in range((stop - start) * step):
         value = element(block.values, start + index * step)
-        put(entries, at + index, 2 * np.int64(element(block.rows, start + index * step)) + (value != previous))
+        put(entries, at + index, 2 * as_int(element(block.rows, start + index * step)) + (value != previous))
         previous = value
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin.trees.intrinsics import put
+from widemargin.trees.intrinsics import as_int, put
 
 
 @inlined
@@ -15,7 +15,7 @@ def _uniform(seed: int, index: int) -> float:
     mixed = np.uint64(seed) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    return as_int((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 @compiled(_nrt=False)
@@ -52,7 +52,7 @@ def mark_usable(nodes: Any, work: Any, index: int, groups: Any, s: Any, usable: 
     remaining = 0
     for feature in range(n_features):
         remaining += usable[at + feature]
-    wanted = max(1, np.int64(np.ceil(s.feature_share * remaining)))
+    wanted = max(1, as_int(np.ceil(s.feature_share * remaining)))
     for feature in range(n_features):
         if usable[at + feature]:
             chosen = _uniform(s.seed, index * n_features + feature) * remaining < wanted

@@ -28,7 +28,7 @@ from widemargin._runtime.simd import (
     shuffle,
     where,
 )
-from widemargin.trees.intrinsics import float_bits, float_from_bits, put
+from widemargin.trees.intrinsics import as_int, float_bits, float_from_bits, put
 from widemargin.trees.nodes import NUMERIC
 
 Integers = NDArray[np.int64]
@@ -177,7 +177,7 @@ def describe_split(
             put(sets, first + category, 0)
         for rank in range(node.bin + 1):
             put(sets, first + _ranked(pool, room, count, direction, rank), 1)
-        direction = np.int64(element(sets, first + column.n_bins))
+        direction = as_int(element(sets, first + column.n_bins))
     node.n_left = node.h_left & ((1 << s.count_bits) - 1)
     # With no example to learn from, missing values follow the majority.
-    node.missing_left = direction if h_missing else np.int64(2 * node.n_left > node.count)
+    node.missing_left = direction if h_missing else as_int(2 * node.n_left > node.count)
