@@ -27,7 +27,6 @@ CAR_OPTIONS = {
     "defaults": {},
     "soft": {"soft": True},
     "soft-verifier": {"soft": True, "verifier": True},
-    "soft-verifier-mirror": {"soft": True, "verifier": True, "mirror": True},
     "soft-verifier-mirror-augment": {"soft": True, "verifier": True, "mirror": True, "augment": True},
 }
 

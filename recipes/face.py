@@ -21,14 +21,12 @@ OPTIONS = {
     "mirror": True,
     "augment": True,
     "min_contrast": 4,  # for dim light
-    # The cascade only proposes, so it keeps nearly every face and stops while false alarms are plentiful.
-    "hit_rate": 0.9995,
-    "target": 1e-4,
     "n_positives": 20_000,
     "n_negatives": 20_000,
     "mining_passes": 24,
     "seed": 0,
 }
+# Every second window at every size: as many validation faces are found, in less time.
 STEP = 2
 
 if __name__ == "__main__":

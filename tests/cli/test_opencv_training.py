@@ -28,6 +28,7 @@ def run(tmp_path, monkeypatch, run_command):
 
 
 def test_numpos_equal_to_the_supply_trains_on_survivors(run):
+    write_vec("a.vec", np.concatenate([toy_scenes.crops(195), 255 - toy_scenes.crops(5)]))
     result = run(f"{TRAIN} -minHitRate 0.9 -maxFalseAlarmRate 0.01 -maxWeakCount 1")
     counts = [int(count) for count in re.findall(r"(\d+) positives", result.err)]
     assert result.status == 0 and counts[0] == 200 > counts[1] >= 180

@@ -1,6 +1,5 @@
 """``widemargin train-detector``: from boxes, crops or one picture to a detector."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,11 +44,17 @@ def command(
     min_contrast: Annotated[
         float, _option(MODEL, "Ignore windows that vary less, in grey levels. OpenCV runs only 10.")
     ] = Defaults.min_contrast,
-    hit_rate: Annotated[float, _option(STAGES, "The least share of positives that a stage keeps.")] = Defaults.hit_rate,
+    hit_rate: Annotated[
+        float | None,
+        _option(STAGES, "The least share of positives that a stage keeps: 0.998, or 0.9995 with a verifier."),
+    ] = None,
     false_alarm_rate: Annotated[
         float, _option(STAGES, "The largest share of negatives that a stage keeps.")
     ] = Defaults.false_alarm_rate,
-    target: Annotated[float, _option(STAGES, "Stop when this share of background windows passes.")] = Defaults.target,
+    target: Annotated[
+        float | None,
+        _option(STAGES, "Stop when this share of background windows passes: 1e-6, or 1e-4 with a verifier."),
+    ] = None,
     n_stages: Annotated[int, _option(STAGES, "The most stages.")] = Defaults.n_stages,
     max_trees: Annotated[int, _option(STAGES, "The most trees in a stage.")] = Defaults.max_trees,
     holdout: Annotated[float, _option(STAGES, "The share of examples that only set thresholds.")] = Defaults.holdout,
@@ -61,7 +66,7 @@ def command(
     vary_backgrounds: Annotated[bool, _option(SAMPLES, "Turn, flip and relight the backgrounds.")] = True,
     jitter: Annotated[bool, _option(SAMPLES, "Shift, scale and turn the examples slightly.")] = Defaults.jitter,
     mirror: Annotated[bool, _option(SAMPLES, "Learn the object's mirror image too.", "--mirror")] = False,
-    augment: Annotated[bool, _option(SAMPLES, "Vary the examples' pose and light much more.", "--augment")] = False,
+    augment: Annotated[bool, _option(SAMPLES, "Vary pose, light and backgrounds much more.", "--augment")] = False,
     time_budget: Annotated[float | None, _option(RUN, "Stop after this many seconds.")] = None,
     memory_mb: Annotated[float, _option(RUN, "The memory budget, in megabytes.")] = Defaults.memory_mb,
     max_features: Annotated[int, _option(RUN, "Sample the pool if it is larger.")] = Defaults.max_features,
@@ -108,7 +113,7 @@ def command(
             jitter=jitter,
             mirror=mirror,
             augment=augment,
-            time_budget=math.inf if time_budget is None else time_budget,
+            time_budget=time_budget,
             memory_mb=memory_mb,
             max_features=max_features,
             seed=seed,

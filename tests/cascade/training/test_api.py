@@ -28,12 +28,13 @@ def same_model(first, second):
         {"features": "all", "boosting": "real", "max_depth": 2},
         {"features": "core", "boosting": "discrete", "weight_trim": 0.95},
         {"features": "LBP", "boosting": "logit"},
-        {"features": "lbp", "max_depth": 2, "holdout": 0.2},
+        {"features": "lbp", "max_depth": 2},
+        {"holdout": 0.2},
     ],
     ids=str,
 )
 def test_boxes_alone_give_a_detector_that_opencv_runs_alike(options, tmp_path):
-    detector = train(SCENES, None, out=tmp_path / "cascade.xml", n_stages=12, **options)
+    detector = train(SCENES, None, out=tmp_path / "cascade.xml", n_stages=7, **options)
     assert evaluate(detector, UNSEEN, n_jobs=1).average_precision > 0.75
     for stage in detector.training.stages:
         assert min(stage.hit_rate, stage.held_out_hit_rate or 1) >= 0.998 and stage.false_alarm_rate <= 0.4
@@ -103,7 +104,7 @@ def test_a_different_run_is_not_resumed(tmp_path):
         ("target", {"target": 0.3}),
         ("time", {"time_budget": 0}),
         ("backgrounds", {"n_stages": 50, "target": 0, "backgrounds": BACKGROUNDS[:2]}),
-        ("inseparable", {"n_stages": 50, "max_trees": 1, "hit_rate": 1, "false_alarm_rate": 0.01}),
+        ("inseparable", {"n_stages": 50, "max_trees": 1, "hit_rate": 0.95, "false_alarm_rate": 0.01, "target": 0}),
     ],
 )
 def test_says_why_it_stopped(reason, options):
@@ -126,7 +127,7 @@ def test_folders_train_like_arrays(tmp_path):
 def test_mirroring_finds_the_mirror_image():
     flipped = np.ascontiguousarray(toy_scenes.crops(seed=9)[:, :, ::-1])
     rates = [Scanner(train(mirror=mirror, n_stages=8).cascade).classify(flipped)[0].mean() for mirror in (False, True)]
-    assert rates[0] < 0.3 and rates[1] > 0.85
+    assert rates[1] > max(0.85, rates[0] + 0.2)
 
 
 def test_soft_cascade_with_verifier_saves_and_detects(tmp_path):

@@ -24,7 +24,7 @@ from widemargin.cascade.training.finishing import finish
 from widemargin.cascade.training.history import StageReport, Training
 from widemargin.cascade.training.inputs import TrainingData, gather
 from widemargin.cascade.training.opencv_run import stage_params
-from widemargin.cascade.training.options import TrainingOptions
+from widemargin.cascade.training.options import TrainingOptions, with_defaults
 from widemargin.cascade.training.trainer import Stop, Trainer
 from widemargin.io.opencv_xml import write_cascade
 
@@ -97,7 +97,7 @@ def train_detector(
     for name in options.keys() - names:
         near = "".join(f"; did you mean {match}?" for match in get_close_matches(name, names, 1))
         raise TypeError(f"train_detector has no option {name!r}{near}")
-    settings = TrainingOptions(**options)
+    settings = with_defaults(options)
     output = None if out is None else Output(Path(out))
     if output:
         output.prepare(settings)

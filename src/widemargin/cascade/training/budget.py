@@ -13,6 +13,9 @@ from widemargin.features.lbp import LBPPool, lbp_pool, lbp_pool_size
 HAAR_FEATURE_BYTES = 400
 # Each corner of each sample: as an integer, normalised in two layouts, and one copy in passing.
 CORNER_BYTES = 16
+# The SVM's cache and libraries; and for each sample of a stage, two descriptions in the several forms that it takes.
+VERIFIER_BYTES = 250 * 2**20
+VERIFIER_SAMPLE_BYTES = 10_000
 MIN_FEATURES = 2000
 
 
@@ -32,6 +35,8 @@ def plan_run(data: TrainingData, options: TrainingOptions) -> Plan:
     n_corners = (width + 1) * (height + 1) * (2 if options.features == "all" else 1)
     held = 2 * data.examples.nbytes + sum(picture.grey.size for picture in data.pictures)
     fixed = held + n_samples * n_corners * (CORNER_BYTES // 2 if is_lbp else CORNER_BYTES)
+    if options.verifier:
+        fixed += VERIFIER_BYTES + n_samples * VERIFIER_SAMPLE_BYTES
     each = n_samples + 100 if is_lbp else HAAR_FEATURE_BYTES
     n_possible = lbp_pool_size(data.window) if is_lbp else haar_pool_size(data.window, options.features)
     n_wanted = min(n_possible, options.max_features)

@@ -31,6 +31,7 @@ SURPLUS = 2
 # No view gives more than this many times its even share of the negatives.
 MAX_FAIR_SHARES = 8
 PLAIN_SHARE = 0.2
+ENLARGED_SHARE = 0.3
 HITS_PER_OBJECT = 10
 MAX_VIEWS = 256
 MIN_VIEWS = 64
@@ -98,6 +99,17 @@ def _cut_view(picture: Picture, task: _Task, rng: np.random.Generator) -> Pictur
     return Picture(grey, objects, ignored)
 
 
+def _enlarged(grey: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
+    """A part of the picture at the size of the whole, with noise: soft and grainy, as a photograph is at full size."""
+    size = np.array(grey.shape[::-1])
+    part = size / rng.uniform(1.5, 5)
+    left, top = rng.random(2) * (size - part)
+    image = Image.fromarray(np.ascontiguousarray(grey))
+    soft = np.asarray(image.resize(image.size, Image.Resampling.BICUBIC, (left, top, left + part[0], top + part[1])))
+    noise = rng.standard_normal(soft.shape, np.float32) * np.float32(rng.uniform(0, 5))
+    return np.asarray((soft + noise).clip(0, 255), np.uint8)
+
+
 def _vary_view(view: Picture, task: _Task, rng: np.random.Generator) -> Picture:
     """New backgrounds from old. Pictures with boxes keep their geometry."""
     grey = view.grey
@@ -109,6 +121,8 @@ def _vary_view(view: Picture, task: _Task, rng: np.random.Generator) -> Picture:
             if rng.random() < 0.5 and min(grey.shape) > 4 * max(task.window):
                 image = Image.fromarray(np.ascontiguousarray(grey))
                 grey = np.asarray(image.rotate(rng.uniform(-45, 45), Image.Resampling.BILINEAR))
+            if task.options.augment and rng.random() < ENLARGED_SHARE:
+                grey = _enlarged(grey, rng)
         levels = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.6, 0.6))
         levels = (128 + (levels - 128) * np.exp(rng.uniform(-0.4, 0.4))).clip(0, 255).round().astype(np.uint8)
         grey = (levels[::-1] if rng.random() < 0.25 else levels).take(grey)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 CHOICES = {
     "features": ("basic", "core", "all", "lbp"),
@@ -34,6 +35,8 @@ RANGES: dict[str, tuple[type, float, float]] = {
 }
 #: These say when to stop or how fast to go, and change no stage. So a run may resume under other values.
 FREE_ON_RESUMING = ("n_stages", "target", "time_budget", "n_jobs", "verifier")
+#: A cascade that only proposes should keep nearly every object, and stop while false alarms are plentiful.
+BEFORE_A_VERIFIER = {"hit_rate": 0.9995, "target": 1e-4}
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,12 @@ class TrainingOptions:
             from widemargin.features.placement import checked_window
 
             object.__setattr__(self, "window", checked_window(self.window))
+
+
+def with_defaults(given: dict[str, Any]) -> TrainingOptions:
+    """Options from keyword arguments, where None asks for the default."""
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return TrainingOptions(**(BEFORE_A_VERIFIER if chosen.get("verifier") else {}) | chosen)
 
 
 def check_number(name: str, value: object, kind: type, least: float, most: float) -> None:

@@ -101,6 +101,7 @@ def boost_stage(
     miss_rate = 1 - options.hit_rate
     trees: list[Tree] = []
     checkpoints: dict[int, Floats] = {}
+    best: tuple[int, float, Mask] | None = None
     while len(trees) < options.max_trees:
         grown = grow_tree(search, rule, active, options, rng)
         if grown is None and active.sum() < (~held).sum():  # trimming can leave a single class
@@ -125,9 +126,14 @@ def boost_stage(
             break
         if options.soft:
             checkpoints[len(trees)] = scores
+        if best is None or passed[negative].mean() < best[2][negative].mean():
+            best = len(trees), threshold, passed
     if not trees:
         return None
-    checkpoints.pop(len(trees), None)
+    # A stage that misses its goal may have been nearer to it earlier, before it overfitted.
+    if best and best[2][negative].mean() <= passed[negative].mean():
+        trees, threshold, passed = trees[: best[0]], best[1], best[2]
+    checkpoints = {stop: partial for stop, partial in checkpoints.items() if stop < len(trees)}
     parts, start = [], 0
     for stop, partial in checkpoints.items():
         early = _threshold(float(partial[passed & ~negative].min()), partial[negative])

@@ -126,7 +126,7 @@ class Trainer:
         if stage is None or stage.false_alarm_rate > max(USELESS_FALSE_ALARM_RATE, options.false_alarm_rate):
             message = (
                 "no stage tells the positives from the false alarms. "
-                "Check that the backgrounds don't show the object, or allow more trees or a lower hit rate."
+                "Check that the backgrounds don't show the object, or allow more trees, a lower hit rate or no holdout."
             )
             return Stop("inseparable", message, mined.acceptance)
         n_trees = sum(len(part.trees) for part in stage.parts)
