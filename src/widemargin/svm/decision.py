@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin._runtime.threads import thread_count
-from widemargin.svm.gram import Gram, make_gram
+from widemargin.svm.gram import Gram, Targets, make_gram
 from widemargin.svm.kernel import Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
@@ -16,6 +16,7 @@ from widemargin.svm.rows import canonical
 
 _CHUNK_ELEMENTS = 1 << 19
 _WORTH_FLOAT32 = 2e8  # multiply-adds
+_WORTH_TURNING = 1e5
 
 
 class DecisionFunctions:
@@ -45,6 +46,21 @@ class DecisionFunctions:
         parts = np.split(terms.data * gram.magnitudes[terms.indices], terms.indptr[1:-1])
         return gram.sources(np.arange(n_vectors)), np.array([2 * gram.rounding_error(part) for part in parts])
 
+    @cached_property
+    def _panels(self) -> Targets:
+        return self._prepared[0].targets(np.arange(self.vectors.shape[0]), Resources())
+
+    @cached_property
+    def _by_function(self) -> Any:
+        return self.weights[np.newaxis] if self.weights.ndim == 1 else self.weights.T
+
+    def _at_few_rows(self, rows: Gram, resources: Resources) -> Array:
+        """A few rows would leave most lanes empty, so the support vectors take the lanes instead."""
+        lines = np.arange(len(rows.norms))
+        block = np.empty((len(lines), self._panels.length))
+        rows.store_block(self._panels, rows.sources(lines), block, lines, resources)
+        return np.asarray((self._by_function @ block[:, : self.vectors.shape[0]].T).T + self.intercepts)
+
     def __call__(
         self, X: Any, n_jobs: int | None = None, reduce: Callable[[Array], Array] = np.asarray, signs_only: bool = False
     ) -> Array:
@@ -59,6 +75,8 @@ class DecisionFunctions:
             return reduce(X[:, self.vectors] @ self.weights.reshape(n_vectors, -1) + self.intercepts)
         X, (gram, sources) = canonical(X), self._prepared
         resources = Resources(thread_count(n_jobs))
+        if n_rows <= gram.width // 4 and gram.has_plain_panels and n_vectors * (gram.cost + 20) > _WORTH_TURNING:
+            return reduce(self._at_few_rows(gram.over(X, resources), resources))
         alone = resources.with_threads(1)
         # An odd number of panels keeps the rows of the sums out of each other's cache sets.
         chunk = (_CHUNK_ELEMENTS // int(gram.cost + 2 * n_functions + 32) // (2 * gram.width) | 1) * 2 * gram.width
