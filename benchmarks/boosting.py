@@ -146,23 +146,35 @@ def joined(values, digits=3):
     return " / ".join(np.format_float_positional(value, digits, fractional=False, trim="-") for value in values)
 
 
+def time_adaboost(model, X, y, X_test, y_test):
+    fit_time = best_time(partial(model.fit, X, y), budget=0.1, most_runs=20)[0]
+    predict_time = best_time(partial(model.predict, X_test), budget=0.05, most_runs=20)[0]
+    return (
+        len(model),
+        fit_time,
+        predict_time * 1e3,
+        one_row_time(model.predict, X_test) * 1e6,
+        model.score(X_test, y_test),
+    )
+
+
 def adaboost(options):
     """Each cell has widemargin on each number of threads, and then scikit-learn, which uses one."""
     print_table(["Table", "Rounds", "Fit, s", "Ratios", "Predict, ms", "Ratios", "One row, µs", "Test score"])
     for table in options.tables:
         X, y, X_test, y_test, n_classes = load(table)
-        name, rounds = "AdaBoostClassifier" if n_classes else "AdaBoostRegressor", options.rounds or 50
-        models = [getattr(boosting, name)(n_estimators=rounds, random_state=0, n_jobs=n) for n in options.threads]
-        models[0].fit(X[::50], y[::50]).predict(X_test[:100])
-        if "scikit-learn" in options.peers:
-            models.append(getattr(sklearn.ensemble, name)(n_estimators=rounds, random_state=0))
-        fits = [best_time(partial(model.fit, X, y), budget=0.4, most_runs=20)[0] for model in models]
-        batches = [best_time(partial(model.predict, X_test), budget=0.15, most_runs=20)[0] * 1e3 for model in models]
-        rows = [one_row_time(model.predict, X_test) * 1e6 for model in models]
-        scores = [model.score(X_test, y_test) for model in models]
-        fit_ratios, batch_ratios = (joined(times[-1] / np.array(times[:-1])) for times in (fits, batches))
-        cells = [joined(fits), fit_ratios, joined(batches), batch_ratios, joined(rows), joined(scores, 4)]
-        print_row([table, joined(map(float, map(len, models))), *cells])
+        name, limit = "AdaBoostClassifier" if n_classes else "AdaBoostRegressor", options.rounds or 50
+        kinds = [partial(getattr(boosting, name), n_jobs=threads) for threads in options.threads]
+        kinds[0]().fit(X[:: len(y) // 500], y[:: len(y) // 500]).predict(X_test[:100])
+        kinds += [getattr(sklearn.ensemble, name)] if "scikit-learn" in options.peers else []
+        # R2 resamples, and one tie broken otherwise changes all later rounds, so it is averaged over seeds.
+        results = [
+            [time_adaboost(kind(n_estimators=limit, random_state=seed), X, y, X_test, y_test) for kind in kinds]
+            for seed in range(1 if n_classes else 10)
+        ]
+        rounds, fits, batches, rows, scores = np.mean(results, axis=0).T
+        cells = [joined(fits), joined(fits[-1] / fits[:-1]), joined(batches), joined(batches[-1] / batches[:-1])]
+        print_row([table, joined(rounds), *cells, joined(rows), joined(scores, 4)])
 
 
 def resident_megabytes(field):

@@ -60,6 +60,13 @@ def test_units_of_features_do_not_matter(model):
     np.testing.assert_allclose(outputs(clone(model).fit(other, y), other), outputs(clone(model).fit(X, y), X))
 
 
+@every_model
+def test_a_value_halfway_goes_the_same_way_in_any_units(model):
+    x, y = np.repeat([[1.0], [3.0]], 30, axis=0), np.repeat([0, 1], 30)
+    for unit, origin in np.random.default_rng(0).uniform(0.1, 10, (12, 2)):
+        assert clone(model).fit(x * unit + origin, y).predict([[2 * unit + origin]]) < 0.5
+
+
 @pytest.mark.parametrize(
     "model",
     [REGRESSORS[0]]

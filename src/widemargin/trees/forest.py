@@ -15,6 +15,7 @@ from widemargin.trees.prediction import (
     EXIT,
     FEWEST_TILED_ROWS,
     LABEL_ROOM,
+    LINK,
     STEP,
     TILE_ROWS,
     add_tree_scores,
@@ -41,6 +42,8 @@ class Forest:
     """
 
     def __init__(self, nodes: NDArray[Any], starts: NDArray[np.int64], category_sets: NDArray[np.uint8] = NO_SETS):
+        if len(nodes) >= 1 << 31:
+            raise ValueError(f"The trees have {len(nodes):,} nodes; the limit is {(1 << 31) - 1:,}.")
         self.nodes, self.starts, self.category_sets = nodes, starts, category_sets
 
     @classmethod
@@ -104,9 +107,9 @@ class Forest:
         sets = np.packbits(self.category_sets, axis=1, bitorder="little").view("<i8")
         features = self.nodes["feature"]
         used = np.unique(features[features != LEAF]).astype(np.int64)
-        steps, exits = np.empty(len(nodes) // 2, STEP), np.empty(len(nodes), EXIT)
-        plan_steps(nodes, starts, used, steps, exits)
-        return nodes, starts, sets, steps, exits, used, used[:0]
+        plan = np.empty(len(nodes) // 2, STEP), np.empty(len(nodes), EXIT), np.empty(len(nodes), LINK)
+        plan_steps(nodes, starts, used, *plan)
+        return nodes, starts, sets, *plan, used, used[:0]
 
     @cached_property
     def _compiled_for_sparse(self) -> tuple[Any, ...]:

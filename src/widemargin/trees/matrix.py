@@ -104,4 +104,8 @@ def value_at(matrix: Matrix, row: int, column: int) -> float:
 def midpoint(below: float, above: float) -> float:
     """A threshold t with below <= t < above, halfway where rounding and infinities allow."""
     middle = below / 2 + above / 2
+    # A value halfway, such as 0.2 between 0.1 and 0.3, must go left in any units, however it was rounded.
+    if np.float32(below) != below or np.float32(above) != above:
+        nudged = middle + (above / 2 - below / 2) * 1e-9
+        middle = nudged if nudged < above else middle
     return middle if below <= middle < above else below

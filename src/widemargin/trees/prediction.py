@@ -29,17 +29,22 @@ TILE_ROWS = 8 * _LANES
 _MOST_TILED_NODES = 64 * _LANES
 FEWEST_TILED_ROWS = 6
 # The parts of the room for labels, when it is used for walking.
-_AT, _ROOT, _ROW, _WALKING, LABEL_ROOM = range(0, 5 * TILE_ROWS, TILE_ROWS)
+_AT, _ROW, _WALKING, LABEL_ROOM = range(0, 4 * TILE_ROWS, TILE_ROWS)
 _LARGEST = float(np.finfo(np.float64).max)
 
 # One split, and one label's leaf. `column` counts in the tile, where the second copy of a column has NaN on the right.
 STEP = np.dtype([("threshold", "f8"), ("label", "i8"), ("right", "i8"), ("column", "i4"), ("node", "i4")])
 EXIT = np.dtype([("value", "f8"), ("output", "i8")])
+# A node in a third of the room, for walking. `left` counts in the forest, and is negated in a categorical split. A leaf
+# has its value as `threshold` and its output as `left`.
+LINK = np.dtype([("threshold", "f8"), ("feature", "i4"), ("left", "i4")])
 
 
 @compiled(_nrt=False)
-def plan_steps(nodes: Records, starts: Integers, used: Integers, steps: Records, exits: Records) -> None:
-    """Fill `steps`, one for each split, and `exits`, indexed like `nodes`. `used` lists the features, ascending."""
+def plan_steps(
+    nodes: Records, starts: Integers, used: Integers, steps: Records, exits: Records, links: Records
+) -> None:
+    """Fill `steps`, one for each split, and `exits` and `links`, indexed like `nodes`. `used` features ascend."""
     n_steps = 0
     for tree in range(len(starts) - 1):
         root = starts[tree]
@@ -47,7 +52,11 @@ def plan_steps(nodes: Records, starts: Integers, used: Integers, steps: Records,
         exits[root].output = 0
         for index in range(root, starts[tree + 1]):
             node, label = nodes[index], exits[index].output
+            link = links[index]
+            link.threshold, link.feature = node.threshold, node.feature
+            link.left = (root + node.left) * (1 if node.category_set == NUMERIC else -1)
             if node.feature == LEAF:
+                link.threshold, link.left = node.value, node.output
                 exits[root + label].value = node.value
                 exits[root + label].output = node.output
                 continue
@@ -161,14 +170,14 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
 
 
 @inlined
-def _walk(matrix: Matrix, nodes: Records, sets: Sets, starts: Integers, rows: Any, trees: Any, room: Integers) -> None:
+def _walk(matrix: Matrix, forest: Any, rows: Any, trees: Any, room: Integers) -> None:
     """Take each row to its leaf in each tree, all one level at a time so that their steps overlap."""
+    nodes, starts, sets, links = forest[0], forest[1], forest[2], forest[5]
     n_walkers = n_walking = 0
     for tree in range(trees[0], trees[1]):
         for row in range(rows[0], rows[1]):
             root = element(starts, tree)
             put(room, _AT + n_walkers, root)
-            put(room, _ROOT + n_walkers, root)
             put(room, _ROW + n_walkers, row)
             put(room, _WALKING + n_walking, n_walkers)
             n_walkers, n_walking = n_walkers + 1, n_walking + (element(starts, tree + 1) > root + 1)
@@ -176,12 +185,15 @@ def _walk(matrix: Matrix, nodes: Records, sets: Sets, starts: Integers, rows: An
         n_before, n_walking = n_walking, 0
         for place in range(n_before):
             walker = element(room, _WALKING + place)
-            node = nodes[np.uint64(element(room, _AT + walker))]
-            right = _goes_right(node, sets, value_at(matrix, element(room, _ROW + walker), node.feature))
-            child = element(room, _ROOT + walker) + node.left + right
+            at = np.uint64(element(room, _AT + walker))
+            link = links[at]
+            value = value_at(matrix, element(room, _ROW + walker), link.feature)
+            child = link.left + (value > link.threshold)
+            if link.left < 0 or value != value:
+                child = abs(link.left) + _goes_right(nodes[at], sets, value)
             put(room, _AT + walker, child)
             put(room, _WALKING + n_walking, walker)
-            n_walking += nodes[np.uint64(child)].feature != LEAF
+            n_walking += links[np.uint64(child)].feature != LEAF
 
 
 @compiled(_nrt=False)
@@ -189,7 +201,7 @@ def add_tree_scores(
     matrix: Matrix,
     rows: tuple[int, int],
     trees: tuple[int, int],
-    forest: tuple[Records, Integers, Sets, Records, Records, Integers, Integers],
+    forest: tuple[Records, Integers, Sets, Records, Records, Records, Integers, Integers],
     tile: Floats,
     labels: Integers,
     scores: Floats,
@@ -200,7 +212,7 @@ def add_tree_scores(
     `tile` is zeros, with two columns for each used feature and two spare; it may be empty for fewer rows than
     FEWEST_TILED_ROWS.
     """
-    nodes, starts, sets, steps, exits, used, places = forest
+    nodes, starts, sets, steps, exits, links, used, places = forest
     width, sparse = scores.shape[1], matrix.row_starts.size > 0
     for first in range(rows[0], rows[1], TILE_ROWS):
         count = min(TILE_ROWS, rows[1] - first)
@@ -222,11 +234,11 @@ def add_tree_scores(
                 tree += 1
                 continue
             n_trees = 1 if tiled else min(TILE_ROWS // count, trees[1] - tree)
-            _walk(matrix, nodes, sets, starts, (first, first + count), (tree, tree + n_trees), labels)
+            _walk(matrix, forest, (first, first + count), (tree, tree + n_trees), labels)
             for walker in range(n_trees * count):
-                node = nodes[np.uint64(element(labels, _AT + walker))]
-                position = node.output * width + element(labels, _ROW + walker) - shift
-                put(scores, position, element(scores, position) + node.value)
+                link = links[np.uint64(element(labels, _AT + walker))]
+                position = link.left * width + element(labels, _ROW + walker) - shift
+                put(scores, position, element(scores, position) + link.threshold)
             tree += n_trees
         if tiled and sparse:
             _fill_sparse(matrix, first, count, places, tile, True)
