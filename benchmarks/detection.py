@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
@@ -50,12 +51,20 @@ def picture(size):
     return np.vstack([np.hstack(cells[row * across : (row + 1) * across]) for row in range(down)])
 
 
+def cpu_time(function):
+    """The processor time of one call, and its result. On one thread, a busy machine hardly changes it."""
+    start = time.process_time()
+    result = function()
+    return time.process_time() - start, result
+
+
 def scan(options):
     """Each cell is cv2's milliseconds, ours, and their ratio."""
     columns = list(product(options.sizes, options.threads))
     pictures = {size: picture(size) for size in options.sizes}
     print_table(["cascade", *(f"{size}, {threads} thread{'s' * (threads > 1)}" for size, threads in columns)])
     CascadeClassifier(stock_cascades(["alt2"])[0]).detectMultiScale(picture("320x240"))
+    measure = cpu_time if options.cpu_time else partial(best_time, budget=0.3)
     ratios = {}
     for path in stock_cascades(options.cascades):
         ours, theirs, cells = CascadeClassifier(path), cv2.CascadeClassifier(str(path)), []
@@ -64,8 +73,8 @@ def scan(options):
             ours.n_jobs = threads
             for classifier in (ours, theirs):  # A slow call runs once, and must not pay for fresh memory.
                 classifier.detectMultiScale(np.zeros_like(pictures[size]))
-            their_time, expected = best_time(partial(theirs.detectMultiScale, pictures[size]), budget=0.3)
-            our_time, found = best_time(partial(ours.detectMultiScale, pictures[size]), budget=0.3)
+            their_time, expected = measure(partial(theirs.detectMultiScale, pictures[size]))
+            our_time, found = measure(partial(ours.detectMultiScale, pictures[size]))
             assert sorted(found.tolist()) == sorted(np.asarray(expected).tolist()), (path, size)
             ratios.setdefault(("LBP" if "lbp" in path.stem else "Haar", size, threads), []).append(
                 their_time / our_time
@@ -136,6 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--cascades", nargs="+", help="parts of file names")
+    parser.add_argument("--cpu-time", action="store_true", help="time scans in processor seconds, for --threads 1")
     arguments = parser.parse_args()
     for name in arguments.parts or parts:
         parts[name](arguments)

@@ -85,10 +85,10 @@ def test_a_large_feature_with_a_tiny_response(leaves):
 def test_a_soft_cascade_longer_than_the_screen():
     rng = np.random.default_rng(0)
     picture = random_picture(rng, 90, 50)
-    cascade = random_cascade(rng, picture, (12, 12), n_stages=170, soft=True, step=1)
+    cascade = random_cascade(rng, picture, (12, 12), n_stages=250, soft=True, step=1)
     cascade = replace(cascade, stage_thresholds=cascade.stage_thresholds - 8)
     passed = Scanner(cascade).classify(all_windows(picture, (12, 12), 1)[0])[0]
-    assert len(cascade.tree_ends) > 512
+    assert len(cascade.tree_ends) > 768
     assert len(Scanner(cascade).scan(picture, max_size=12).boxes) == passed.sum() > 0
 
 

@@ -88,7 +88,7 @@ def write_video(path: str | os.PathLike[str], rate: Fraction) -> Iterator[Callab
     def append(frame: Frame) -> None:
         nonlocal last_tick
         if last_tick < 0:  # The usual pixel format needs even sides.
-            stream.height, stream.width = (side + side % 2 for side in frame.pixels.shape[:2])
+            encoder.height, encoder.width = (side + side % 2 for side in frame.pixels.shape[:2])
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame.pixels), format="rgb24")
         picture.pts = last_tick = max(round(frame.seconds / _TICK), last_tick + 1)
         picture.time_base = _TICK
@@ -101,6 +101,7 @@ def write_video(path: str | os.PathLike[str], rate: Fraction) -> Iterator[Callab
         av.open(file, "w", "mp4") as container,
     ):
         stream = container.add_stream("h264", rate, {"crf": "20", "preset": "veryfast"})
-        stream.codec_context.time_base = _TICK
+        encoder = stream.codec_context
+        encoder.time_base = _TICK
         yield append
         container.mux(stream.encode(None))

@@ -14,7 +14,7 @@ _LARGEST = 32767
 _MAX_WEIGHT = 64
 _MAX_SHIFT = 12
 # A running score shares one 16-bit range among all its trees, so the bound loosens as they add up.
-_MAX_SOFT_TREES = 512
+_MAX_SOFT_TREES = 768
 NO_SCREEN = Screen(np.zeros(0, np.int32), np.zeros(1, np.int64), np.zeros(0, np.int64), 1)
 
 
