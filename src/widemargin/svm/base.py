@@ -106,21 +106,23 @@ class KernelMachine(BaseEstimator):
         own = resources.with_threads(resources.n_threads // n_together)
         done, first_gaps = np.zeros(len(sizes)), np.zeros(len(sizes))
 
-        with progress(f"Fitting {type(self).__name__}", len(sizes), bool(self.verbose)) as report:
+        with progress(f"Fitting {type(self).__name__}", 1, bool(self.verbose)) as report:
 
             def run(number: int) -> Any:
                 def show(gap: float) -> None:  # The gap falls about geometrically.
                     first = first_gaps[number] = max(first_gaps[number], gap, 2 * self.tol)
                     done[number] = max(done[number], min(0.99, log(first / gap) / log(first / self.tol)))
-                    report(done.sum(), f"gap {gap:.2g}")
+                    report(done.mean(), f"gap {gap:.2g}")
 
                 result = solve(self._task(data, own, show if self.verbose else None), number)
                 done[number] = 1
                 if self.verbose:
-                    report(done.sum())
+                    report(done.mean())
                 return result
 
-            return resources.map(run, range(len(sizes)), n_together)
+            results = resources.map(run, range(len(sizes)), n_together)
+            report(1)
+        return results
 
     def _keep_status(self, solutions: Solutions) -> None:
         halted = [(gap, halt) for gap, halt in zip(solutions.gaps.tolist(), solutions.halts, strict=True) if halt]

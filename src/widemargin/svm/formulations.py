@@ -5,8 +5,10 @@ The two C formulations are stated and then solved apart, so that they can start 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from widemargin.svm.dual import Dual
 from widemargin.svm.gram import Gram
@@ -90,8 +92,22 @@ def _suits_linear_solver(task: Task, dual: Dual) -> bool:
     return len(dual) >= max(2000, 3 * gram.cost) and 0 in (dual.lower[0], dual.upper[0])
 
 
+def _has_conflicting_twins(X: Any, dual: Dual, linear: Array) -> bool:
+    """Whether equal rows have targets that no function can both meet. The solver might find them only at its end."""
+    if sparse.issparse(X):
+        keys = sparse.csr_array((X.data * np.sin(X.indices + 1.0), X.indices, X.indptr), X.shape).sum(axis=1)
+    else:
+        keys = np.einsum("ij,j->i", X, np.sin(np.arange(X.shape[1]) + 1.0))
+    order = np.argsort(keys[dual.rows])
+    rows = dual.rows[order]
+    suspects = np.flatnonzero((np.diff(keys[rows]) == 0) & (np.abs(np.diff(linear[order])) > 2 * dual.epsilon))
+    return any((X[[rows[at]]] != X[[rows[at + 1]]]).sum() == 0 for at in suspects[:100])
+
+
 def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
     """With no bounds, conflicting constraints drive the coefficients up until rounding swamps any margin."""
+    if _has_conflicting_twins(task.gram.X, dual, linear):
+        raise NotSeparableError
     largest = 1e15 * float(np.abs(linear).max() or 1.0) / float(task.gram.magnitudes[dual.rows].max() ** 2 or 1.0)
     boxed = replace(dual, lower=np.maximum(dual.lower, -4 * largest), upper=np.minimum(dual.upper, 4 * largest))
     solver = task.solver(boxed, linear)
@@ -101,7 +117,7 @@ def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
         solver.max_iter = min(solver.max_iter, 3 * solver.n_iter + 10_000)
         gap = solver.solve(task.tol * 1e-6)
         solver.halt = None if gap < task.tol else solver.halt
-    if np.abs(dual.beta).max() > largest:
+    if np.abs(dual.beta).max() > largest or (solver.halt is Halt.ROUNDING and gap > 10 * task.tol):
         raise NotSeparableError
     return replace(_finish(solver, gap), dual=dual)
 
@@ -157,7 +173,8 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
             break
     if gap < task.tol * margin:
         solver.halt = None
-    if margin <= max(4 * gap, 10 * solver.resolution()) and solver.halt is not Halt.ITERATIONS:
+    resolution = solver.resolution()
+    if margin <= max(4 * gap, 10 * resolution) and solver.halt is not Halt.ITERATIONS:
         solver.halt = Halt.NO_MARGIN
     elif share < wanted:
         # All of the light class is then in the margin, whose far edge is free to recede. It does so by the shortfall.
@@ -165,7 +182,7 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
         positive, negative = (
             (negative - 2 * margin, negative) if totals[0] < totals[1] else (positive, positive + 2 * margin)
         )
-    scale = 1 / max(margin, gap, solver.resolution(), 1e-300)
+    scale = 1 / max(margin, gap, resolution, 1e-300)
     beta, gradient, lower, upper = (scale * array for array in (dual.beta, dual.gradient, dual.lower, dual.upper))
     restated = Dual(rows, beta, signs + gradient, lower, upper, 0.0, len(rows))
     return Solution(restated, signs, scale * (positive + negative) / 2, solver.n_iter, scale * gap, solver.halt)

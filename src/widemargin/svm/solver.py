@@ -99,7 +99,7 @@ class Solver:
 
     def _refine(self, tol: float) -> float:
         """Descend, then replace the gradient by an accurate one wherever it matters; a few times if need be."""
-        target = aim(tol, len(self.dual), self.gram is not self.exact_gram, self.verify)
+        target = aim(tol, min(len(self.dual), len(self.gram.norms)), self.gram is not self.exact_gram, self.verify)
         for _ in range(4):
             self.halt, self._tol = None, tol
             self._descend(self.dual, target, 0)
@@ -127,7 +127,9 @@ class Solver:
 
     def resolution(self) -> float:
         """The smallest difference in g that float64 can be trusted to show."""
-        return float(self.exact_gram.rounding_error(self.dual.beta * self.magnitudes) * np.median(self.magnitudes))
+        return float(
+            self.exact_gram.rounding_error(self.dual.beta * self.magnitudes) * self.magnitudes.sum() / len(self.dual)
+        )
 
     def _goes_on(self, dual: Dual, slopes: Slopes, target: float, history: list[float]) -> bool:
         """Whether to take another round. ``history`` collects this problem's gaps."""
