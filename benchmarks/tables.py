@@ -19,6 +19,7 @@ from harness import DATA, best_time, print_row, print_table
 from widemargin.io.tables import read_table
 
 HOUSING, TARGET = DATA / "tabular" / "housing.csv", "median_house_value"
+OURS = ("-m", "widemargin")
 
 PEER_FIT = """
 import sys, joblib, pandas
@@ -66,8 +67,9 @@ def run(*arguments: object) -> tuple[float, float, str]:
     return time.perf_counter() - start, float(words[-1]), score
 
 
-def ours(*arguments: object) -> tuple[float, float, str]:
-    return run("-m", "widemargin", *arguments)
+def best_of_two(*arguments: object) -> tuple[float, float, str]:
+    """The first run may compile."""
+    return min(run(*arguments) for _ in range(2))
 
 
 def generated(n_rows: int) -> Path:
@@ -86,6 +88,7 @@ def generated(n_rows: int) -> Path:
 
 def read_columns(path: Path) -> list[object]:
     table = read_table(path)
+    table.parse_ahead(table.names)
     return [table.numbers(name) if table.kind(name) == "number" else table.distinct(name) for name in table.names]
 
 
@@ -122,28 +125,28 @@ def fit() -> None:
         ("fit housing.csv, GBDT", HOUSING, TARGET, "gbdt", {"gbdt": "LightGBM"}),
         ("fit 500,000 x 23, GBDT", large, "y", "gbdt", {"gbdt": "LightGBM"}),
     ]:
-        mine = min(ours("fit", path, "--target", target, "--model", model) for _ in range(2))  # The first may compile.
+        mine = best_of_two(*OURS, "fit", path, "--target", target, "--model", model)
         for kind, peer in peers.items():
-            compare(job, peer, mine, run("-c", PEER_FIT, kind, path, target))
+            compare(job, peer, mine, (run if kind == "sklearn" else best_of_two)("-c", PEER_FIT, kind, path, target))
 
 
 def predict() -> None:
     print_table(HEADER)
-    ours("fit", generated(50_000), "--model", "gbdt", "--out", "model.wm")
+    run(*OURS, "fit", generated(50_000), "--model", "gbdt", "--out", "model.wm")
     run("-c", PEER_FIT, "gbdt", generated(50_000), "y")
     for n_rows in (10, 500_000):
-        mine = min(ours("predict", "model.wm", generated(n_rows), "--out", "ours.csv") for _ in range(2))
-        compare(f"predict {n_rows:,} rows, GBDT", "LightGBM", mine, run("-c", PEER_PREDICT, generated(n_rows)))
+        mine = best_of_two(*OURS, "predict", "model.wm", generated(n_rows), "--out", "ours.csv")
+        compare(f"predict {n_rows:,} rows, GBDT", "LightGBM", mine, best_of_two("-c", PEER_PREDICT, generated(n_rows)))
 
 
 def memory() -> None:
     print_table(["rows", "file, MB", "peak MB", "seconds"])
-    ours("fit", generated(50_000), "--model", "gbdt", "--out", "model.wm")
+    run(*OURS, "fit", generated(50_000), "--model", "gbdt", "--out", "model.wm")
     header, body = generated(500_000).read_bytes().split(b"\n", 1)
-    for copies in (1, 4, 16):
+    for copies in (1, 4, 12):
         with open("long.csv", "wb") as file:
             file.writelines([header, b"\n", *[body] * copies])
-        seconds, peak, _ = ours("predict", "model.wm", "long.csv", "--out", os.devnull)
+        seconds, peak, _ = run(*OURS, "predict", "model.wm", "long.csv", "--out", os.devnull)
         print_row([f"{500_000 * copies:,}", f"{len(body) * copies / 2**20:.0f}", f"{peak:.0f}", seconds])
 
 

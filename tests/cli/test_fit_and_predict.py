@@ -118,11 +118,11 @@ def test_predict_matches_names_carries_ids_and_copes_with_new_categories(run):
 
 
 def test_text_stays_text_in_a_spreadsheet(run):
-    rows = [[f"@SUM({n})", n % 2 + n / 100, ["=1+1", "-1"][n % 2]] for n in range(40)]
+    rows = [[f'@SUM({n},"a")', n % 2 + n / 100, ["=1+1", "-1"][n % 2]] for n in range(40)]
     write("odd.csv", rows, ["=name", "x", "label"])
     run("fit odd.csv")
     found = parsed(run("predict odd.wm odd.csv --id =name").out)
-    assert found[:3] == [["'=name", "prediction"], ["'@SUM(0)", "'=1+1"], ["'@SUM(1)", "-1"]]
+    assert found[:3] == [["'=name", "prediction"], ['\'@SUM(0,"a")', "'=1+1"], ['\'@SUM(1,"a")', "-1"]]
 
 
 def test_batches_give_what_one_piece_does_and_a_late_fault_keeps_the_old_output(run, run_command, monkeypatch):

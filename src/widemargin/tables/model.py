@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.io.tables import ReadOptions
+from widemargin.io.tables import ReadOptions, Table
 from widemargin.io.tables.table import list_names
 from widemargin.tables.inputs import Inputs, NamedInputs, inputs_from_state
 from widemargin.tables.predictor import Predictor
 from widemargin.tables.preprocessing import Preprocessor
-from widemargin.tables.sources import iter_rows
+from widemargin.tables.sources import Rows, iter_rows
 from widemargin.tables.target import Target
 
 
@@ -43,15 +43,22 @@ class TableModel:
         """The names of the columns that the estimator sees."""
         return self.predictor.preprocessor.output_names(self.inputs.features)
 
+    def read(self, rows: Rows, unseen: Counter[str] | None = None) -> Any:
+        """The raw features of a batch of rows, as `predictor` takes them."""
+        if isinstance(rows, Table) and isinstance(self.inputs, NamedInputs):
+            numbers = (column.name for column in self.inputs.columns if column.kind == "number")
+            rows.parse_ahead(filter(rows.find, numbers), self.estimator.n_jobs)
+        return self.inputs.read(rows, unseen)
+
     def predict(self, data: Any, options: ReadOptions | None = None) -> np.ndarray:
         """Each row's label (as text) or quantity."""
-        predicted = np.concatenate([self.predictor.predict(self.inputs.read(r)) for r in iter_rows(data, options)])
+        predicted = np.concatenate([self.predictor.predict(self.read(r)) for r in iter_rows(data, options)])
         return predicted if self.classes is None else np.array(self.classes, object)[predicted]
 
     def predict_proba(self, data: Any, options: ReadOptions | None = None) -> np.ndarray:
         """Each row's probability of each of `classes`."""
         n_classes = len(self.classes_with_probabilities())
-        batches = (self.inputs.read(rows) for rows in iter_rows(data, options))
+        batches = (self.read(rows) for rows in iter_rows(data, options))
         return np.concatenate([self.predictor.predict_proba(raw, n_classes) for raw in batches])
 
     def classes_with_probabilities(self) -> list[str]:

@@ -59,6 +59,10 @@ class Preprocessor:
     def n_outputs(self) -> int:
         return len(self.kept) + len(self.flagged) + int(self.n_levels.sum())
 
+    @property
+    def _changes_nothing(self) -> bool:
+        return not (len(self.expanded) or len(self.flagged)) and bool(np.isnan(self.fill).all())
+
     def output_names(self, features: list[Feature]) -> list[str]:
         names = [features[at].name for at in self.kept] + [f"{features[at].name} is missing" for at in self.flagged]
         for at, n_levels in zip(self.expanded, self.n_levels, strict=True):
@@ -68,6 +72,8 @@ class Preprocessor:
     def transform(self, raw: Any) -> Any:
         if sparse.issparse(raw):
             return sparse.csr_array((raw.data / self.scale[raw.indices], raw.indices, raw.indptr), shape=raw.shape)
+        if self._changes_nothing:
+            return raw
         n_plain, n_indicators = len(self.kept) + len(self.flagged), int(self.n_levels.sum())
         is_sparse = n_indicators > max(_SPARSE_FROM_INDICATORS, 4 * n_plain)
         matrix = np.zeros((len(raw), n_plain if is_sparse else self.n_outputs))

@@ -33,6 +33,7 @@ def choose_inputs(
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    n_jobs: int | None = None,
 ) -> tuple[NamedInputs, Table]:
     """The inputs, and the table with their numbers parsed.
 
@@ -43,6 +44,7 @@ def choose_inputs(
     kept = as_text | {table.require(name, "--keep") for name in keep}
     # In order of name, so that the model does not depend on the order of the file's columns.
     names = sorted((name for name in table.names if name not in ignored), key=_natural_order)
+    table.parse_ahead(names, n_jobs)
     columns, numbers, left_out = [], {}, defaultdict(list)
     for name in names:
         kind = "text" if name in as_text else _kind(table, name)
@@ -95,7 +97,8 @@ def _role_of_numbers(table: Table, name: str, values: np.ndarray) -> str:
 
 
 def _constancy(values: np.ndarray) -> str | None:
-    return _CONSTANT if np.isnan(values).all() or (values == values[0]).all() else None
+    is_constant = np.isnan(values).all() if np.isnan(values[0]) else (values == values[0]).all()
+    return _CONSTANT if is_constant else None
 
 
 def _learn_categories(table: Table, name: str, rows: np.ndarray) -> tuple[Column, str | None]:

@@ -83,7 +83,9 @@ def fit_table(
     training_at, held_at = splitting.hold_out(y, goal.task, holdout if test is None else 0, seed)
     inputs: Inputs
     if isinstance(rows, Table):
-        inputs, rows = choose_inputs(rows, training_at, goal.name, ignore=ignore, keep=keep, categorical=categorical)
+        inputs, rows = choose_inputs(
+            rows, training_at, goal.name, ignore=ignore, keep=keep, categorical=categorical, n_jobs=n_jobs
+        )
     elif ignore or keep or categorical:
         raise ValueError(f"{rows.source} is a LIBSVM file: it has no columns for --ignore, --keep or --categorical.")
     else:

@@ -111,6 +111,7 @@ def test_another_encoding_must_be_named(read, encoding):
     [
         ("a;b\n1.234;5\n", "decimal", "comma", 1234),
         ("a;b\n1.234;5\n", "decimal", "point", 1.234),
+        ("a\tb\n1.234\t950\n", "decimal", "comma", 1234),
         ("a\tb\n1,234\t5\n", "decimal", "comma", 1.234),
         ("a,b\n01/02/1970,5\n", "dates", "day-first", 31),
         ("a,b\n01/02/1970,5\n", "dates", "month-first", 1),
@@ -185,13 +186,15 @@ def test_a_slip_among_numbers_is_named_and_does_not_turn_them_into_text(read, sl
         table.numbers("a")
 
 
-def test_batches_lose_no_row_where_the_slow_reader_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+@pytest.mark.parametrize("block_bytes", range(200, 260))  # In some of these, a block ends within the quoted cell.
+def test_batches_lose_no_row_where_the_slow_reader_takes_over(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
     lines = [f"{n},x\n" if n != 150 else '150,"two\nlines"\n' for n in range(200)]
     (tmp_path / "t.csv").write_text("Title\nn,word\n" + "".join(lines))
     assert len(list(iter_table(tmp_path / "t.csv"))) > 3
     table = read_table(tmp_path / "t.csv")
     assert table.numbers("n").tolist() == list(range(200))
+    assert table.texts("word")[149:152] == ["x", "two\nlines", "x"]
     assert table.places.tolist() == [*range(3, 154), *range(155, 204)]
 
 

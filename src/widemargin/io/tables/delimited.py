@@ -110,7 +110,7 @@ def _regular_batches(path: Path, separator: str, layout: Layout) -> Generator[Ba
         reader = pyarrow.csv.open_csv(
             pa.input_stream(path, compression=_ARROW_CODECS.get(path.suffix.lower())),
             pyarrow.csv.ReadOptions(block_size=BLOCK_BYTES, skip_rows=line - 1, column_names=layout.names),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.names, pa.large_string())),
         )
         for batch in reader:

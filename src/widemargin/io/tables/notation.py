@@ -32,11 +32,11 @@ class Notation:
         return self.default if not shown else min(shown) if len(shown) == 1 else None
 
 
-def number_notation(decimal: str | None, separator: str | None) -> Notation:
-    """Semicolons suggest a decimal comma without proving it. Elsewhere 1.234 is taken as programs write it."""
+def number_notation(decimal: str | None, favours_point: bool) -> Notation:
+    """`favours_point` is for formats that a spreadsheet with decimal commas does not write."""
     stated = None if decimal is None else ".,".index(decimal)
     remedy = "--decimal point or --decimal comma"
-    return Notation("number", read_number, remedy, stated, default=None if separator == ";" else 0)
+    return Notation("number", read_number, remedy, stated, default=0 if favours_point else None)
 
 
 def date_notation(order: str | None) -> Notation:

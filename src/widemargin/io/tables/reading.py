@@ -28,9 +28,8 @@ def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     batches = list(iter_table(path, options))
     if len(batches) == 1:
         return batches[0]
-    # Each column's parts are let go as it is joined, so the text is never in memory twice.
-    columns = [pa.concat_arrays([batch.columns.pop() for batch in batches]) for _ in batches[0].names]
-    return replace(batches[0], columns=columns[::-1], places=np.concatenate([batch.places for batch in batches]))
+    columns = [pa.chunked_array(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return replace(batches[0], columns=columns, places=np.concatenate([batch.places for batch in batches]))
 
 
 def iter_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Iterator[Table]:
@@ -82,7 +81,7 @@ def _sheet_batches(path: Path, options: ReadOptions, start: bytes) -> Iterator[T
     else:
         names, batches, separator = open_delimited(path, options)
         unit = "line"
-    styles = number_notation(options.decimal, separator), date_notation(options.dates)
+    styles = number_notation(options.decimal, separator in (",", " ")), date_notation(options.dates)
     tables = (_without_empty_rows(Table(str(path), names, *batch, unit, *styles)) for batch in batches)
     return _without_totals(table for table in tables if len(table))
 

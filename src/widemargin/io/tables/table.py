@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.io.tables.cells import MISSING, NEITHER, is_missing, name_key, read_date, read_number, tidy
 from widemargin.io.tables.notation import Notation, date_notation, number_notation
 
 _SAMPLE_CELLS = 40
-_KIND_SAMPLE_CELLS = 1000
+_KIND_SAMPLE_CELLS = 200
+_ROWS_FOR_THREADS = 5000
 _PLAIN_GAPS = sorted({spell(mark) for mark in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -27,11 +28,12 @@ class Table:
 
     source: str
     names: list[str]
-    columns: list[pa.Array]
+    columns: list[pa.Array | pa.ChunkedArray]
     places: np.ndarray
     unit: str = "row"
-    number_style: Notation = field(default_factory=lambda: number_notation(None, None))
+    number_style: Notation = field(default_factory=lambda: number_notation(None, favours_point=True))
     date_style: Notation = field(default_factory=lambda: date_notation(None))
+    _plain: dict[str, np.ndarray | None] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -66,7 +68,7 @@ class Table:
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
         """A column's different texts, as written, and each row's index among them. An empty cell is ''."""
-        encoded = self._column(name).cast(pa.large_string()).fill_null("").dictionary_encode()
+        encoded = _joined(self._column(name)).cast(pa.large_string()).fill_null("").dictionary_encode()
         return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
     def texts(self, name: str) -> list[str]:
@@ -99,18 +101,21 @@ class Table:
             return "date"
         if not _is_text(column):
             return "number"
-        spread = column.take(np.linspace(0, len(column) - 1, min(len(column), _KIND_SAMPLE_CELLS)).astype(np.intp))
-        different = spread.unique()
-        if len(different) > _SAMPLE_CELLS and _to_floats(_without_gaps(different)) is not None:
+        plain = self._plain_numbers(name)
+        if plain is not None and not np.isnan(plain).all():
             return "number"
-        if len(different) <= _SAMPLE_CELLS:
-            different = column.unique()
-        filled = (text for text in different[: 2 * _KIND_SAMPLE_CELLS].to_pylist() if text and not is_missing(text))
-        sample = list(islice(filled, _KIND_SAMPLE_CELLS))
+        different = column.unique()
+        spread = different.take(np.arange(0, len(different), 1 + len(different) // _KIND_SAMPLE_CELLS))
+        sample = [text for text in spread.to_pylist() if text and not is_missing(text)]
         for kind, read in (("number", read_number), ("date", read_date)):
             if 5 * sum(read(text) != NEITHER for text in sample) > 4 * len(sample):
                 return kind
         return "text"
+
+    def parse_ahead(self, names: Iterable[str], n_jobs: int | None = None) -> None:
+        """Do most of the work of `kind` and `numbers` for these columns, on threads."""
+        texts = [name for name in names if _is_text(self._column(name))]
+        run_tasks(self._plain_numbers, texts, thread_count(n_jobs) if len(self) >= _ROWS_FOR_THREADS else 1)
 
     @cached_property
     def _by_name(self) -> dict[str, pa.Array]:
@@ -126,16 +131,24 @@ class Table:
     def _column(self, name: str) -> pa.Array:
         return self._by_name[self.require(name, "this job")]
 
+    def _plain_numbers(self, name: str) -> np.ndarray | None:
+        """A text column as Arrow converts it, which takes a point for the decimal mark; None if it cannot."""
+        if name not in self._plain:
+            column, values = self._column(name), None
+            # A conversion is slow to fail, so the first cells try it out.
+            if _to_floats(column[:_SAMPLE_CELLS]) is not None:
+                values = _to_floats(column)
+            if values is None and _to_floats(_without_gaps(column[:_SAMPLE_CELLS])) is not None:
+                values = _to_floats(_without_gaps(column))
+            self._plain[name] = values
+        return self._plain[name]
+
     def _cast_text(self, name: str) -> np.ndarray | None:
-        """Arrow's own conversion, 50 times quicker than `_read_cells`, where it is sure to give the same values."""
-        column, style = self._column(name), self.number_style
-        if not contains_bytes(column, b","):
-            values = _to_floats(column)
-            values = _to_floats(_without_gaps(column)) if values is None else values
-            if values is None or not contains_bytes(column, b"."):
-                return values
-            return values if self._choose(name, style) == 0 else None
-        if contains_bytes(column, b".") or self._choose(name, style) != 1:
+        """Arrow's conversion, far quicker than `_read_cells`, where it is sure to give the same values."""
+        column, values = self._column(name), self._plain_numbers(name)
+        if values is not None:
+            return values if not contains_bytes(column, b".") or self._choose(name, self.number_style) == 0 else None
+        if contains_bytes(column, b".") or self._choose(name, self.number_style) != 1:
             return None
         return _to_floats(pc.replace_substring(_without_gaps(column), ",", "."))
 
@@ -151,7 +164,9 @@ class Table:
 
     def _sample(self, name: str, style: Notation) -> None:
         column = self._column(name)
-        texts = column[:_KIND_SAMPLE_CELLS].drop_null().unique()[:_SAMPLE_CELLS].to_pylist() if _is_text(column) else []
+        texts = (
+            column[: 25 * _SAMPLE_CELLS].drop_null().unique()[:_SAMPLE_CELLS].to_pylist() if _is_text(column) else []
+        )
         readings = [style.read(text) for text in texts]
         # The odd "2.0" or "1,2" in a column of words says nothing about the file.
         style.observe(name, readings if 2 * readings.count(NEITHER) <= len(readings) else [])
@@ -193,7 +208,7 @@ def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
         elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or _is_moment(column)):
             column = column.cast(pa.large_string())
         names.append(name)
-        columns.append(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+        columns.append(_joined(column))
     return Table(source, unique_names(names), columns, np.arange(first_row, first_row + data.num_rows))
 
 
@@ -217,9 +232,13 @@ def list_names(names: Sequence[str], most: int = 12) -> str:
 
 def contains_bytes(column: pa.Array, *patterns: bytes) -> bool:
     """Whether the storage of a text column holds any of `patterns`. False is certain; True may span two cells."""
-    storage = column.buffers()[2]
-    content = b"" if storage is None else storage.to_pybytes()
-    return any(pattern in content for pattern in patterns)
+    parts = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    contents = (storage.to_pybytes() for part in parts if (storage := part.buffers()[2]) is not None)
+    return any(pattern in content for content in contents for pattern in patterns)
+
+
+def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def _is_text(column: pa.Array) -> bool:
