@@ -6,10 +6,10 @@ Every timed scan is also checked: its boxes must equal cv2's. The LBP cascades c
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
@@ -51,20 +51,13 @@ def picture(size):
     return np.vstack([np.hstack(cells[row * across : (row + 1) * across]) for row in range(down)])
 
 
-def cpu_time(function):
-    """The processor time of one call, and its result. On one thread, a busy machine hardly changes it."""
-    start = time.process_time()
-    result = function()
-    return time.process_time() - start, result
-
-
 def scan(options):
     """Each cell is cv2's milliseconds, ours, and their ratio."""
     columns = list(product(options.sizes, options.threads))
     pictures = {size: picture(size) for size in options.sizes}
     print_table(["cascade", *(f"{size}, {threads} thread{'s' * (threads > 1)}" for size, threads in columns)])
     CascadeClassifier(stock_cascades(["alt2"])[0]).detectMultiScale(picture("320x240"))
-    measure = cpu_time if options.cpu_time else partial(best_time, budget=0.3)
+    measure = partial(best_time, budget=0.3)
     ratios = {}
     for path in stock_cascades(options.cascades):
         ours, theirs, cells = CascadeClassifier(path), cv2.CascadeClassifier(str(path)), []
@@ -119,7 +112,7 @@ def features(options):
 
 
 def start(options):
-    """Whole processes, with compiled code in the cache."""
+    """Whole processes, with machine code and Python's bytecode in their caches."""
     with tempfile.TemporaryDirectory() as folder:
         cv2.imwrite(photograph := f"{folder}/astronaut.jpg", skimage.data.astronaut()[..., ::-1])
         detect = ["-m", "widemargin", "detect", photograph]
@@ -128,9 +121,10 @@ def start(options):
             "`widemargin detect`, `frontalface_alt2`": [*detect, "--detector", stock_cascades(["alt2"])[0]],
             "`widemargin detect`, built-in face model": detect,
         }
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
         times = {}
         for label, command in commands.items():
-            run = partial(subprocess.run, [sys.executable, *command], check=True, capture_output=True)
+            run = partial(subprocess.run, [sys.executable, *command], env=environment, check=True, capture_output=True)
             run()
             times[label] = best_time(run, budget=5)[0]
     print_table(
@@ -145,7 +139,6 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--cascades", nargs="+", help="parts of file names")
-    parser.add_argument("--cpu-time", action="store_true", help="time scans in processor seconds, for --threads 1")
     arguments = parser.parse_args()
     for name in arguments.parts or parts:
         parts[name](arguments)
