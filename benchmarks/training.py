@@ -53,7 +53,7 @@ def held_out_cars(window):
 
 
 def held_out_rates(path, workload, n_stages=None):
-    """Weak classifiers, hit rate and false-alarm rate, on examples and backgrounds that neither trainer saw."""
+    """Stages, stumps, hit rate and false-alarm rate, on examples and backgrounds that neither trainer saw."""
     from widemargin.cascade import Detector
     from widemargin.io.images import load_grey
 
@@ -65,6 +65,7 @@ def held_out_rates(path, workload, n_stages=None):
     ]
     false_alarms = sum(scan.n_accepted for scan in scans) / sum(scan.n_windows for scan in scans)
     return (
+        len(detector.cascade.stage_ends),
         len(detector.cascade.tree_ends),
         f"{detector.scanner.classify(positives)[0].mean():.4f}",
         f"{false_alarms:.2e}",
@@ -89,13 +90,13 @@ def quality(arguments):
     for name in arguments.only or WORKLOADS:
         workload, folder = WORKLOADS[name], arguments.work / name
         theirs = held_out_rates(folder / "opencv/cascade.xml", workload)
-        print_row([name, "OpenCV", workload.n_stages, *theirs])
+        print_row([name, "OpenCV", *theirs])
         ours = []
         for n_stages in range(workload.n_stages, 0, -1):
             rates = held_out_rates(folder / "ours/cascade.xml", workload, n_stages)
-            if ours and float(rates[2]) > float(theirs[2]):
+            if ours and float(rates[-1]) > float(theirs[-1]):
                 break
-            ours = [*ours[:1], [name, "widemargin", n_stages, *rates]]
+            ours = [*ours[:1], [name, "widemargin", *rates]]
         for row in ours:
             print_row(row)
 

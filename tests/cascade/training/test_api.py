@@ -1,3 +1,6 @@
+import json
+import tracemalloc
+
 import numpy as np
 import pytest
 import toy_scenes
@@ -97,6 +100,17 @@ def test_a_different_run_is_not_resumed(tmp_path):
     assert out.read_bytes() == before
 
 
+def test_damaged_progress_file_is_refused(tmp_path):
+    train(out=tmp_path / "a.xml", n_stages=1)
+    path = tmp_path / "a.xml.progress.json"
+    saved = json.loads(path.read_text())
+    saved["stages"][0][0][0][0][0][0] = [10**7]  # the first tree's feature
+    for text in (json.dumps(saved), "{"):
+        path.write_text(text)
+        with pytest.raises(ValueError, match="damaged"):
+            train(out=tmp_path / "a.xml")
+
+
 @pytest.mark.parametrize(
     ("reason", "options"),
     [
@@ -145,8 +159,6 @@ def test_window_follows_the_boxes():
 
 
 def test_large_window_samples_the_pool_within_the_budget(capsys):
-    import tracemalloc
-
     train(n_stages=1)  # The compiler's memory is not the run's.
     tracemalloc.start()
     train(window=(64, 64), memory_mb=128, n_stages=1, verbose=True)

@@ -137,7 +137,9 @@ def run_training(
     )
     if output and trainer.finished:
         say(f"Resuming after stage {len(trainer.finished)}")
-        output.write(Detector(trainer.cascade()), options)
+        _check_resumed(trainer, output.path.parent)
+        if output.is_xml or not output.path.exists():  # A finished model, with its verifier, is not replaced by less.
+            output.write(Detector(trainer.cascade()), options)
     deadline = start + options.time_budget * (1 - VERIFIER_TIME_SHARE * options.verifier)
     with progress("Training", 1, verbose and sys.stderr.isatty()) as show:
         while not (stop := trainer.add_stage(deadline, lambda remark: show(_share_done(trainer), remark))):
@@ -155,9 +157,19 @@ def run_training(
     detector = Detector(trainer.cascade())
     if options.soft or options.verifier:
         detector = finish(trainer, start + options.time_budget, say)
-        if output:
-            output.write(detector, options)
+    if output and not output.is_xml:
+        output.write(detector, options)
     return replace(detector, training=_record(trainer, stop, time.monotonic() - start))
+
+
+def _check_resumed(trainer: Trainer, folder: Path) -> None:
+    trees = [tree for stage in trainer.finished for part in stage.parts for tree in part.trees]
+    try:
+        if any(np.min(tree.features) < 0 for tree in trees):
+            raise ValueError("a feature's number is negative")
+        trainer.cascade()
+    except (ValueError, IndexError, TypeError) as error:
+        raise ValueError(f"the stages saved in {folder} are damaged: {error}") from None
 
 
 def _adopted(stage: Stage) -> Finished:
