@@ -202,3 +202,26 @@ def test_importances_find_the_signal():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**options).fit(*regression())
+
+
+def test_training_and_prediction_send_every_row_the_same_way():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        n_rows = int(rng.choice([1, 2, 9, 70, 600, 5000]))
+        X = rng.integers(0, np.tile(rng.choice([1, 2, 7, 300, 2000], 9), (n_rows, 1))) * 0.1
+        X *= rng.random(X.shape) < rng.choice([0.02, 0.3, 1], 9)
+        y, weights = np.sin(X * 9).sum(axis=1), rng.choice([0.01, 1, 50], n_rows)
+        for odd in (np.nan, np.inf, -np.inf):
+            X[rng.random(X.shape) < rng.choice([0, 0, 0.05, 0.9], 9)] = odd
+        options = {
+            "max_leaf_nodes": rng.choice([2, 31, None]),
+            "min_samples_leaf": rng.choice([1, 5, 20]),
+            "max_bins": rng.choice([2, 17, 255]),
+            "subsample": rng.choice([0.4, 1]),
+            "max_features": rng.choice([0.5, 1]),
+            "categorical_features": rng.random(9) < rng.choice([0, 0.4]),
+        }
+        X = scipy.sparse.csr_array(X) if seed % 3 == 0 else X
+        model = Regressor(max_iter=3, early_stopping=True, validation_fraction=None, random_state=seed, **options)
+        loss = np.average((model.fit(X, y, weights).predict(X) - y) ** 2, weights=weights) / 2
+        assert loss == pytest.approx(-model.train_score_[-1], rel=1e-9), seed

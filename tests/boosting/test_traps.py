@@ -3,7 +3,9 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -206,7 +208,11 @@ def test_fit_fork_fit(model):
     "model",
     [AdaBoostClassifier(n_estimators=10**7), HistGradientBoostingClassifier(max_iter=10**7, early_stopping=False)],
 )
-def test_an_interrupt_ends_the_fit_and_leaves_no_model(model):
+def test_an_interrupt_ends_the_fit_and_leaves_no_model(model, request):
+    # A job that a shell starts in the background ignores interrupts.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     threaded_outputs(CLASSIFIERS[0], 2), threaded_outputs(CLASSIFIERS[1], 2)  # Compile first.
     X, y = blobs(70_000, 2, 1)
     with pytest.raises(KeyboardInterrupt):

@@ -23,7 +23,7 @@ Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
 Rows = NDArray[np.int32]
 
-_BLOCK_ENTRIES = 1 << 16
+_BLOCK_ENTRIES, _CACHED_VALUES = 1 << 15, 1 << 21
 _ROWS_PER_TILE = 64
 
 
@@ -51,9 +51,9 @@ def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows
         sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
         common = np.array(sample[len(sample) // 2], np.float64)
         common[np.isnan(common)] = 0
-        # Reading fewer than a few columns of a C-ordered table wastes most of each cache line.
+        # Reading fewer than a few columns of a large C-ordered table wastes most of each cache line.
         width = int(_BLOCK_ENTRIES / (len(rows) * max((sample != common).mean(), 1 / 6)))
-        width = max(width, 4 if len(rows) < 1 << 20 else 2)
+        width = max(width, 1 if X.size < _CACHED_VALUES else 4 if len(rows) < 1 << 20 else 2)
         edges = [*range(0, X.shape[1], width), X.shape[1]]
 
         def read(first: int, stop: int) -> SortedColumns:
