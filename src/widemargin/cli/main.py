@@ -1,5 +1,7 @@
 """The ``widemargin`` program: finds the command, runs it, and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -60,6 +62,10 @@ def _describe(error: Exception) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. It always ends in ``SystemExit``."""
+    if arguments is None:
+        # The collector would rescan Numba's and scikit-learn's modules as they load and at exit: 30% of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     arguments = sys.argv[1:] if arguments is None else [str(argument) for argument in arguments]
     logger, handler = logging.getLogger("widemargin"), _ToStandardError()
     logger.setLevel(logging.INFO)

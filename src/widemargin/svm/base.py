@@ -35,7 +35,7 @@ _WHY_HALTED = {
     Halt.ROUNDING: "Rounding error stopped the solver at an optimality gap of {gap:.3g}, above tol={tol}.",
     Halt.NO_MARGIN: "The classes overlap too much to leave a margin at this nu, so the model is arbitrary. Raise nu.",
 }
-_FEW_WIDE_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
+_FEW_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
 
 
 class KernelMachine(BaseEstimator):
@@ -99,7 +99,9 @@ class KernelMachine(BaseEstimator):
         if len(sizes) > 1:
             # A problem's share of the cache must not depend on the threads, or the model would.
             share = min(resources.cache_bytes // 2, 8 * (max(sizes) + 64) ** 2)
-            enough = len(sizes) >= 2 * resources.n_threads or max(sizes) <= _FEW_WIDE_ROWS
+            # The linear-time solver shares a large problem out itself, and hears Ctrl-C only on the main thread.
+            is_many = len(sizes) >= 2 * resources.n_threads and self.kernel != "linear"
+            enough = is_many or max(sizes) <= _FEW_ROWS
             if enough and max(sizes) ** 2 * (data.gram.cost + 20) > 1e7:
                 n_together = min(resources.n_threads, len(sizes), resources.cache_bytes // max(share, 1) or 1)
             resources = resources.with_cache(share)
