@@ -122,11 +122,10 @@ def start(options):
             "`widemargin detect`, built-in face model": detect,
         }
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        times = {}
-        for label, command in commands.items():
+        times = dict.fromkeys(commands, np.inf)
+        for _, (label, command) in product(range(7), commands.items()):  # In turns, since a machine's speed drifts.
             run = partial(subprocess.run, [sys.executable, *command], env=environment, check=True, capture_output=True)
-            run()
-            times[label] = best_time(run, budget=5)[0]
+            times[label] = min(times[label], best_time(run, most_runs=1)[0])
     print_table(
         ["command", "seconds", "ratio"], ([label, t, t / next(iter(times.values()))] for label, t in times.items())
     )
