@@ -36,7 +36,7 @@ RANGES: dict[str, tuple[type, float, float]] = {
 #: These say when to stop or how fast to go, and change no stage. So a run may resume under other values.
 FREE_ON_RESUMING = ("n_stages", "target", "time_budget", "n_jobs", "verifier")
 #: A cascade that only proposes should keep nearly every object, and stop while false alarms are plentiful.
-BEFORE_A_VERIFIER = {"hit_rate": 0.9995, "target": 1e-4}
+BEFORE_A_VERIFIER: dict[str, Any] = {"hit_rate": 0.9995, "target": 1e-4}
 
 
 @dataclass(frozen=True)
