@@ -47,7 +47,15 @@ def _kernel_machines() -> None:
 
 
 def _linear_machines() -> None:
-    _fit_each([svm.LinearSVC(C=0.01), svm.LinearSVC(C=0.01, penalty="l1"), svm.NystroemSVC()], [svm.LinearSVR(C=0.01)])
+    _fit_each(
+        [
+            svm.LinearSVC(C=0.01),
+            svm.LinearSVC(C=0.01, penalty="l1"),
+            svm.LinearSVC(C=0.01, dual=True),
+            svm.NystroemSVC(),
+        ],
+        [svm.LinearSVR(C=0.01)],
+    )
 
 
 def _boosting() -> None:
