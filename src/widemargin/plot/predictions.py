@@ -58,7 +58,7 @@ def calibration(y: Any, probabilities: Any, classes: Sequence[Any] | None = None
         curves = iter([("likeliest class", likeliest == np.asarray(y), probabilities.max(axis=1))])
     for name, truth, stated in curves:
         CalibrationDisplay.from_predictions(
-            truth, stated.clip(0, 1), n_bins=10, strategy="quantile", pos_label=True, name=name, ax=ax, color=colour(0)
+            truth, stated.clip(0, 1), n_bins=10, strategy="quantile", pos_label=True, name=name, ax=ax
         )
     ax.set(xlabel="stated probability", ylabel="share that came true")
     return ax
