@@ -114,7 +114,7 @@ def gradient_boosting(options):
     ratios = {threads: [] for threads in options.threads}
     for table in options.tables:
         X, y, X_test, y_test, n_classes = load(table)
-        fit_widemargin(X[:3000], y[:3000], n_classes, 2, 2)(X_test[:100])
+        fit_widemargin(X[:5000], y[:5000], n_classes, 2, 2)(X_test[:100])
         for threads in options.threads:
             results = []
             for name in names:

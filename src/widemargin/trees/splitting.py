@@ -34,6 +34,7 @@ from widemargin.trees.nodes import NUMERIC
 Integers = NDArray[np.int64]
 
 LANES = VECTOR_BYTES // 8
+_HALVES_OFFSET = 2.0**84 + 2.0**63 + 2.0**52
 _CODE_MASK = (1 << 31) - 1
 # A gain this small beside H p**2 is the rounding of equal gradients.
 _NOISE = 1e-24
@@ -56,6 +57,16 @@ def best_value(g: int, h: int, l2: float, low: float, high: float) -> float:
 
 
 @inlined
+def _to_float(integers: Any) -> Any:
+    """Only AVX-512 converts 64-bit lanes. Elsewhere each half is placed in a float's mantissa, with the same result."""
+    if LANES == 8:
+        return convert(integers, np.float64)
+    low = reinterpret(integers & 0xFFFF_FFFF | 0x4330_0000_0000_0000, np.float64)
+    high = reinterpret(reinterpret(integers, np.uint64) >> 32 ^ 0x4530_0000_8000_0000, np.float64)
+    return high - _HALVES_OFFSET + low
+
+
+@inlined
 def _saving(g: Any, a: Any, value: Any, parent: float) -> Any:
     step = value - parent
     return step * fma(a, step + 2 * parent, g + g)
@@ -71,8 +82,8 @@ def _scan(
     for first in range(0, count, LANES):
         low, high = load(pool, at + 2 * first), load(pool, at + 2 * first + LANES)
         g, h = shuffle(low, high, 0, 2, LANES) + g0, shuffle(low, high, 1, 2, LANES) + h0
-        g_left, g_right = convert(g, np.float64), convert(node.g - g, np.float64)
-        a_left, a_right = convert(h, np.float64) + l2, convert(node.h - h, np.float64) + l2
+        g_left, g_right = _to_float(g), _to_float(node.g - g)
+        a_left, a_right = _to_float(h) + l2, _to_float(node.h - h) + l2
         inverse = -1.0 / (a_left * a_right)
         left = minimum(maximum(g_left * a_right * inverse, node.low), node.high)
         right = minimum(maximum(g_right * a_left * inverse, node.low), node.high)
