@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.onnx.graph import Prediction, Value, check_size, side_by_side, sign_prediction
-from widemargin.svm.probability import _LEAST_PROBABILITY
+from widemargin.svm.probability import LEAST_PROBABILITY
 
 
 def linear_classifier(model: Any, X: Value) -> Prediction:
@@ -50,7 +50,7 @@ def kernel_classifier(model: Any, X: Value) -> Prediction:
     if not hasattr(model, "predict_proba"):
         return Prediction(code=code, scores=scores)
     odds_against = (values * model.probA_ + model.probB_).apply("Exp")
-    wins = (odds_against + 1.0).apply("Reciprocal").apply("Clip", _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    wins = (odds_against + 1.0).apply("Reciprocal").apply("Clip", LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     both_ways = side_by_side([wins, wins * -1.0 + 1.0])
     probabilities = both_ways if n_classes == 2 else _couple(both_ways, n_classes)
     return Prediction(code=probabilities.argmax(), scores=scores, probabilities=probabilities)

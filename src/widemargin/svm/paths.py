@@ -4,6 +4,7 @@ A held-out row has no weight, so it takes no part in the fold's problem, in its 
 """
 
 from copy import copy
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
@@ -64,7 +65,8 @@ class Search:
     def score_path(self, path: tuple[Any, Array, Array], resources: Resources | None = None) -> Array:
         """The held-out score at each C, for ``path`` = (gamma, training rows, held-out rows)."""
         gamma, train, test = path
-        resources = (resources or Resources()).with_cache(int(self.template.cache_size * 2**20) // _FITS_PER_CACHE)
+        cache_bytes = int(self.template.cache_size * 2**20) // _FITS_PER_CACHE
+        resources = replace(resources or Resources(), cache_bytes=cache_bytes)
         template = copy(self.template)
         template.gamma, template.verbose, template.n_jobs = gamma, False, resources.n_threads
         weights = np.bincount(train, None if self.weights is None else self.weights[train], len(self.y)).astype(float)

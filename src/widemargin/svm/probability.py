@@ -12,7 +12,7 @@ from scipy.special import expit
 from widemargin.svm.products import Array
 
 N_FOLDS = 5
-_LEAST_PROBABILITY = 1e-7  # As in LIBSVM. It keeps the coupling regular.
+LEAST_PROBABILITY = 1e-7  # As in LIBSVM. It keeps the coupling regular.
 
 
 def fit_sigmoid(values: Array, signs: Array, weights: Array) -> tuple[float, float]:
@@ -70,7 +70,7 @@ def calibrate(
 
 def class_probabilities(values: Array, slopes: Array, shifts: Array, n_classes: int) -> Array:
     """Probabilities (rows, classes) from pairwise ``values`` that are positive for the pair's first class."""
-    wins = expit(-(values * slopes + shifts)).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    wins = expit(-(values * slopes + shifts)).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     if n_classes == 2:
         return np.hstack([wins, 1 - wins])
     first, second = np.triu_indices(n_classes, 1)

@@ -79,5 +79,5 @@ class Resources:
         return replace(self, n_threads=max(1, n_threads))
 
     def with_cache(self, cache_bytes: int) -> "Resources":
-        """The same resources with a share of the cache."""
-        return replace(self, cache_bytes=cache_bytes)
+        """The same threads with a share of the cache, and buffers of their own that are freed with them."""
+        return replace(self, cache_bytes=cache_bytes, _buffers=local())
