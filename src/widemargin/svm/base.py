@@ -18,11 +18,11 @@ from widemargin._runtime.progress import progress
 from widemargin._runtime.threads import thread_count
 from widemargin.svm.decision import DecisionFunctions, weights_by_pair
 from widemargin.svm.formulations import Task
-from widemargin.svm.gram import DenseGram
 from widemargin.svm.inputs import checked_rows
 from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.row_gram import DenseGram
 from widemargin.svm.solutions import Objectives, Solutions
 from widemargin.svm.solver import Halt
 from widemargin.svm.training_set import TrainingSet, kernel_matrix
@@ -69,6 +69,10 @@ class KernelMachine(BaseEstimator):
     verbose: bool | int
     max_iter: int
     n_jobs: int | None
+    intercept_: Array
+    dual_coef_: Any
+    n_iter_: Any
+    _coef: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -63,7 +63,7 @@ class SVC(KernelClassifier):
         solutions = pairs.unsolved(self.C)
         if smaller:
             solutions.start_from(smaller)
-        if self.C == np.inf or self.max_iter >= 0 or len(solutions) == 1:
+        if np.isinf(self.C) or self.max_iter >= 0 or len(solutions) == 1:
             return solutions, np.arange(len(solutions))
         return solutions, pairs.solve_small(task, solutions)
 
@@ -123,9 +123,10 @@ class NuSVC(KernelClassifier):
     def _check_feasible(self, totals: Array) -> None:
         largest = max(2 * each.min() / (each.min() + each.max()) for each in (totals, totals * self.class_weight_))
         if self.nu > largest * (1 + 1e-12):
+            rarest, most = self.classes_.tolist()[totals.argmin()], np.floor(largest * 1e6) / 1e6
             raise ValueError(
-                f"The specified nu is infeasible: nu={self.nu}, but class {self.classes_.tolist()[totals.argmin()]!r} is "
-                f"so rare that nu can be at most {np.floor(largest * 1e6) / 1e6:g}. Lower nu, or set class_weight='balanced'."
+                f"The specified nu is infeasible: nu={self.nu}, but class {rarest!r} is so rare that nu can be at most "
+                f"{most:g}. Lower nu, or set class_weight='balanced'."
             )
 
     def _solve_pair(self, task: Task, rows: Array, signs: Array, weights: Array, start: Solution | None) -> Solution:

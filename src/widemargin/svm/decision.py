@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from widemargin._runtime.threads import thread_count
-from widemargin.svm.gram import Gram, Targets, make_gram
+from widemargin.svm.gram import Gram, Targets
 from widemargin.svm.kernel import Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.row_gram import make_gram
 from widemargin.svm.rows import canonical
 
 _CHUNK_ELEMENTS = 1 << 19

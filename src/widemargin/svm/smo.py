@@ -173,7 +173,7 @@ def smo(
         for group in range(2):
             _set_offsets(state, k, group, 0.0, 0.0, 0.0, 0.0)
         if k < n:
-            group = np.intp(k >= split)
+            group = 1 if k >= split else 0
             start[k] = beta[k]
             state[_GRADIENT, k], state[_DIAGONAL, k] = gradient[k] - levels[group], diagonal[k]
             _set_offsets(state, k, group, beta[k], lower[k], upper[k], epsilon)
@@ -195,11 +195,11 @@ def smo(
         if j < 0:
             break
         row_j = _row(tile, j)
-        slope = top - (state[_GRADIENT, j] + state[_OFFSETS + 2 * group + 1, j])
-        curvature = max(diagonal[i] + diagonal[j] - 2.0 * element(matrix, row_i + j), flat)
+        slope: float = top - (state[_GRADIENT, j] + state[_OFFSETS + 2 * group + 1, j])
+        curvature: float = max(diagonal[i] + diagonal[j] - 2.0 * element(matrix, row_i + j), flat)
         # The slope changes at zero, so a step ends there too.
         end_i, end_j = 0.0 if beta[i] < 0 else upper[i], 0.0 if beta[j] > 0 else lower[j]
-        step = min(slope / curvature, end_i - beta[i], beta[j] - end_j)
+        step = float(min(slope / curvature, end_i - beta[i], beta[j] - end_j))
         dust = 1e-15 * step
         new_i = end_i if end_i - beta[i] - step <= dust else beta[i] + step
         new_j = end_j if beta[j] - end_j - step <= dust else beta[j] - step

@@ -197,7 +197,7 @@ class Solver:
             if n_steps == 0:
                 self.halt = Halt.ROUNDING
             elif n_steps == limit and self.n_iter < self.max_iter:
-                n_free = np.count_nonzero(dual.free())
+                n_free = int(np.count_nonzero(dual.free()))
                 if self._newton_credit > newton.factorisation_cost(n_free):
                     self._newton_credit -= newton.take_newton_steps(dual, tile, self.resources)
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from widemargin.svm.gram import Gram, make_gram
+from widemargin.svm.gram import Gram
 from widemargin.svm.kernel import KINDS, LINEAR, Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.row_gram import make_gram
 from widemargin.svm.rows import canonical, measure, to_dense
 from widemargin.svm.stored_gram import PrecomputedGram
 

@@ -95,12 +95,14 @@ class KernelSearch(BaseEstimator):
         if self.kernel not in KINDS or self.kernel == "linear":
             self.gammas_ = np.array(["scale"], object)
         elif isinstance(self.gammas, Integral):
-            self.gammas_ = data.gamma * _STEP ** (np.arange(self.gammas) - (self.gammas - 1) / 2)
+            self.gammas_ = data.gamma * _STEP ** (np.arange(int(self.gammas)) - (int(self.gammas) - 1) / 2)
         else:
             self.gammas_ = np.array(self.gammas, object if any(isinstance(g, str) for g in self.gammas) else float)
         if isinstance(self.Cs, Integral):
             size = 1.0 if self.kernel == "sigmoid" else np.average(np.abs(data.gram.diagonal), weights=weights) or 1.0
-            self.Cs_ = self._usual_cost(y, weights) / size * _STEP ** (np.arange(self.Cs) - (self.Cs - 1) // 3)
+            self.Cs_ = (
+                self._usual_cost(y, weights) / size * _STEP ** (np.arange(int(self.Cs)) - (int(self.Cs) - 1) // 3)
+            )
         else:
             self.Cs_ = np.array(self.Cs, float)
         if self.Cs_.ndim != 1 or self.gammas_.ndim != 1 or not (self.Cs_.size and self.gammas_.size):

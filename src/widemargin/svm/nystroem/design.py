@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.memory import aligned_empty, read_only
-from widemargin.svm.gram import make_gram
 from widemargin.svm.kernel import RBF, Kernel
 from widemargin.svm.linear.design import Design, Matrix
 from widemargin.svm.linear.rows import Rows
 from widemargin.svm.resources import Resources
+from widemargin.svm.row_gram import make_gram
 from widemargin.svm.rows import canonical
 
 _BLOCK_ROWS = 2048
