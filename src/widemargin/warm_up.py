@@ -12,6 +12,15 @@ from widemargin import boosting, svm
 from widemargin.cascade import Detector, train_detector
 from widemargin.features import HaarFeatures, LBPFeatures
 from widemargin.io.libsvm_data import read_libsvm
+from widemargin.io.libsvm_writer import format_rows
+
+_SMALLEST_CASCADE = """<?xml version="1.0"?><opencv_storage><cascade>
+<stageType>BOOST</stageType><featureType>HAAR</featureType><height>12</height><width>12</width>
+<featureParams><maxCatCount>0</maxCatCount></featureParams>
+<stages><_><stageThreshold>0</stageThreshold><weakClassifiers>
+<_><internalNodes>0 -1 0 0.2</internalNodes><leafValues>-1 1</leafValues></_></weakClassifiers></_></stages>
+<features><_><rects><_>0 0 12 12 -1</_><_>6 0 6 12 2</_></rects></_></features>
+</cascade></opencv_storage>"""
 
 
 def _tables() -> Iterator[tuple[Any, np.ndarray]]:
@@ -43,7 +52,8 @@ def _kernel_machines() -> None:
     svm.SVC(gamma=1e4).fit(X[:99], target[:99] > 0).predict(X[:99])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "rows").write_text("1 1:0.5\n")
-        read_libsvm(Path(folder, "rows"))
+        rows = read_libsvm(Path(folder, "rows"))
+    format_rows(*rows)
 
 
 def _linear_machines() -> None:
@@ -76,8 +86,12 @@ def _rings() -> tuple[np.ndarray, np.ndarray]:
 def _detection() -> None:
     crops, pictures = _rings()
     Detector.load("face").detect(np.dstack(list(pictures[:3])))
-    HaarFeatures().fit_transform(crops)
-    LBPFeatures().fit_transform(crops)
+    for patches in (crops, crops / 255):
+        HaarFeatures().fit_transform(patches)
+        LBPFeatures().fit_transform(patches)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "cascade.xml").write_text(_SMALLEST_CASCADE)
+        Detector.load(Path(folder, "cascade.xml")).detect(pictures[0])
 
 
 def _cascades() -> None:

@@ -50,7 +50,7 @@ def test_parameters_and_defaults(machine):
 def test_attributes_and_outputs(machine, n_classes, kernel, container):
     X, y = make_classification(160, 6, n_informative=4, n_classes=n_classes, class_sep=1.5, random_state=0)
     X, weights = container(X + 1), np.random.default_rng(0).uniform(0.5, 2, 160)
-    y = y if machine.endswith("SVC") else X @ np.arange(6) / 5 + y
+    y = y if machine.endswith("SVC") else X @ np.arange(6) / 5 + np.sin(np.arange(160))
     shares = {"nu": 0.8} if machine == "NuSVC" else {}  # Less would leave a linear kernel no margin.
     ours, theirs = both(machine, X, y, weights, kernel=kernel, gamma=0.1, tol=1e-5, **shares)
     for name in (name for name in dir(theirs) if name.endswith("_") and name[0] != "_" and hasattr(theirs, name)):

@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -69,7 +70,10 @@ def test_fit_fork_fit():
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_ctrl_c_ends_every_thread_within_a_few_steps(monkeypatch, n_classes):
+def test_ctrl_c_ends_every_thread_within_a_few_steps(monkeypatch, request, n_classes):
+    # A background job starts with the signal ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     X, y = make_classification(20_000, 30, n_informative=20, n_classes=n_classes, flip_y=0.4, random_state=0)
     check, steps, lock = Resources.check_cancelled, [], threading.Lock()
 

@@ -45,7 +45,7 @@ def test_awkward_data_and_extreme_parameters(machine, kernel):
         X, y = problem(machine, rng, rng.choice([12, 60, 180]), rng.choice([4, 9, 30]), rng.choice([2, 3]))
         X, weights = spoil(X, rng), rng.uniform(0.5, 2, len(y)) if seed % 2 else None
         model = getattr(svm, machine)(kernel=kernel, coef0=rng.choice([0.0, 1.0]))
-        extremes = {"C": 10 ** rng.uniform(-6, 6), "nu": rng.choice([0.05, 0.3, 0.5])}
+        extremes = {"C": 10 ** rng.uniform(-6, 6), "nu": rng.choice([0.05, 0.4, 0.6])}
         if seed >= 6:
             extremes["gamma"] = 10 ** rng.uniform(-8, -2 if kernel == "poly" else 6)
         model.set_params(**{name: value for name, value in extremes.items() if hasattr(model, name)})

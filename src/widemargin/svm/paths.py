@@ -24,6 +24,7 @@ from widemargin.svm.stored_gram import READING_COST, SharedProducts
 from widemargin.svm.training_set import prepare
 
 _FITS_PER_CACHE = 10  # Each fit's row cache is this fraction of `cache_size`, however many run at once.
+_FUNCTIONS_PER_PASS = 500  # The running sums of more would leave the second-level cache.
 
 
 class _KnownValues:
@@ -87,7 +88,9 @@ class Search:
                 path_solutions.append(model._fit_classes(data, classes, pairs, resources, smaller))
             models.append(model)
         if data.is_fold:
-            sums = _sums_at(data.gram, path_solutions, test, resources)
+            step = max(1, _FUNCTIONS_PER_PASS // len(path_solutions[0]))
+            runs = [path_solutions[start : start + step] for start in range(0, len(models), step)]
+            sums = np.vstack([_sums_at(data.gram, run, test, resources) for run in runs])
             sign = -1 if classes is not None and len(classes.names) == 2 else 1
             for model, part in zip(models, np.split(sums, len(models)), strict=True):
                 model._functions = _KnownValues(sign * part.T + model.intercept_)
