@@ -92,7 +92,7 @@ class KernelMachine(BaseEstimator):
         return X, Resources(thread_count(self.n_jobs), int(self.cache_size * 2**20))
 
     def _task(self, data: TrainingSet, resources: Resources, report: Callable[[float], None] | None = None) -> Task:
-        options = bool(self.shrinking), self.max_iter, report, not data.is_fold
+        options = bool(self.shrinking), self.max_iter, report, not data.is_fold, data.kept_tile
         return Task(data.gram, resources, float(self.tol), *options)
 
     def _solve_each(

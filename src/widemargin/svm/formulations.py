@@ -17,6 +17,7 @@ from widemargin.svm.linear.solve import soft_margin_dual
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solver import Halt, Solver
+from widemargin.svm.tiles import KeptTile
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,11 @@ class Task:
     max_iter: int = -1
     report: Callable[[float], None] | None = None
     verify: bool = True
+    kept_tile: KeptTile | None = None
 
     def solver(self, dual: Dual, linear: Array) -> Solver:
-        return Solver(self.gram, dual, linear, self.resources, self.shrinking, self.max_iter, self.report, self.verify)
+        options = self.shrinking, self.max_iter, self.report, self.verify, self.kept_tile
+        return Solver(self.gram, dual, linear, self.resources, *options)
 
 
 @dataclass

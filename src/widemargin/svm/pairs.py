@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.jit import compiled
+from widemargin._runtime.simd import prefetch
 from widemargin.svm.formulations import Task, margin_dual
 from widemargin.svm.inputs import Classes
 from widemargin.svm.kernel import panel_width
@@ -19,6 +20,7 @@ from widemargin.svm.solver import aim, suits_float32
 from widemargin.svm.tiles import stored_tile
 
 _LARGEST_SMALL_PAIR = 1024
+_LARGEST_PREFETCHED = 256  # Such a pair needs most of its rows, and fetching them singly would wait on memory.
 _FEWEST_FLOAT32_ROWS = 2000
 
 
@@ -112,6 +114,10 @@ def _solve_each(
         for i in range(size):
             lines[i] = -1
         lines[size] = 0
+        if size <= _LARGEST_PREFETCHED:
+            for i in range(start, stop):
+                for k in range(start, stop + 15, 16):
+                    prefetch(stored.rows, stored.picks[i] * stored.rows.shape[1] + stored.picks[min(k, stop - 1)])
         tile = Tile(
             memory[STATE_LINES * length : (STATE_LINES + size) * length].reshape(size, length),
             lines,

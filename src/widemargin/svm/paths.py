@@ -21,6 +21,7 @@ from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.stored_gram import READING_COST, SharedProducts
+from widemargin.svm.tiles import KeptTile
 from widemargin.svm.training_set import prepare
 
 _FITS_PER_CACHE = 10  # Each fit's row cache is this fraction of `cache_size`, however many run at once.
@@ -76,6 +77,9 @@ class Search:
         data = prepare(template, self.X, weights, resources)._replace(is_fold=not callable(self.scoring))
         if data.gram.allows_float32 and (products := self.shared_products(resources)):
             products.serve(data.gram)
+        is_one_problem = classes is None or (len(classes.names) == 2 and not template._wants_probabilities)
+        if is_one_problem and len(train) <= KeptTile.MOST_ROWS and 8 * len(train) ** 2 <= cache_bytes:
+            data = data._replace(kept_tile=KeptTile())
         order = np.argsort(self.Cs)
         models, path_solutions = [], list[Solutions]()
         pairs = classes and Pairs(classes)

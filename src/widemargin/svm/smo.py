@@ -23,8 +23,9 @@ STATE_LINES = 6
 class Tile(NamedTuple):
     """The kernel among a few variables. Row i is ``matrix[lines[i]]``; ``lines[-1]`` counts the rows present.
 
-    A row whose line is -1 is made when first needed. With ``picks``, it is copied from those rows and columns of a
-    larger kernel matrix, ``rows``. Without, it is computed from dense ``rows``, their ``panels`` and ``offsets``.
+    A row whose line is -1 is made when first needed. With ascending ``picks``, it is copied from those rows and
+    columns of a larger kernel matrix, ``rows``. Otherwise it is computed from dense ``rows``, their ``panels`` and
+    ``offsets``.
     """
 
     matrix: Array
@@ -64,11 +65,15 @@ def _make_row(tile: Tile, i: int) -> None:
     line = tile.lines[i] = tile.lines[-1]
     tile.lines[-1] += 1
     if len(tile.picks):
-        start = tile.picks[i] * depth
-        for k in range(len(tile.picks)):
-            matrix[line, k] = element(tile.rows, start + tile.picks[k])
-        for k in range(len(tile.picks), length):
-            matrix[line, k] = 0
+        picks, start, lanes = tile.picks, tile.picks[i] * depth, simd.lanes_of(matrix)
+        for first in range(0, length, lanes):
+            last = first + lanes - 1
+            if last < len(picks) and element(picks, last) - element(picks, first) == lanes - 1:
+                store(matrix, line * length + first, load(tile.rows, start + element(picks, first)))
+                continue
+            store(matrix, line * length + first, splat(0, matrix))
+            for k in range(first, min(last + 1, len(picks))):
+                matrix[line, k] = element(tile.rows, start + picks[k])
         return
     for first in range(0, length, width):
         total = splat(0, matrix, width)

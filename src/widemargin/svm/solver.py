@@ -21,7 +21,7 @@ from widemargin.svm.gram import Gram
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.smo import STATE_LINES, Tile, most_steps, smo
-from widemargin.svm.tiles import largest_tile, make_tile
+from widemargin.svm.tiles import KeptTile, largest_tile, make_tile
 
 _REACH = 0.1  # Shrinking keeps the variables that are within this share of the gap of violating.
 _SMALLEST_FLOAT32 = 512
@@ -66,11 +66,12 @@ class Solver:
         max_iter: int = -1,
         report: Callable[[float], None] | None = None,
         verify: bool = True,
+        kept_tile: KeptTile | None = None,
     ) -> None:
         self.exact_gram, self.dual, self.linear, self.resources = gram, dual, linear, resources
         self.shrinking, self.report, self.verify = shrinking, report, verify
         self.max_iter = max_iter if max_iter >= 0 else inf
-        self.n_iter = 0
+        self.kept_tile, self.n_iter = kept_tile, 0
         self.halt: Halt | None = None
         self.unbounded_above = inf  # A coefficient of this size counts as infinite.
         self.magnitudes = gram.magnitudes[dual.rows]
@@ -155,8 +156,9 @@ class Solver:
 
     def _descend(self, dual: Dual, target: float, depth: int) -> None:
         """Bring the gap of a problem, as its running gradient shows it, under ``target``."""
-        if len(dual) <= largest_tile(self.gram):
-            self._solve_tile(dual, make_tile(self.gram, dual.rows, self.resources), target, inf)
+        if self.kept_tile or len(dual) <= largest_tile(self.gram):
+            get_tile = self.kept_tile.get if self.kept_tile else make_tile
+            self._solve_tile(dual, get_tile(self.gram, dual.rows, self.resources), target, inf)
             return
         active = ActiveSet(self.gram, dual, depth, self.resources)
         members = np.empty(0, np.intp)

@@ -52,3 +52,17 @@ def copy_tile(gram: Gram, stored: Array, lines: Array, columns: Array, resources
         lambda a, b: copy_stored_block(stored, lines[a:b], columns, matrix[a:b]), len(lines), 60 * matrix.size
     )
     return stored_tile(gram, matrix)
+
+
+class KeptTile:
+    """The tile of a whole problem, kept while that problem is solved for one C after another on one thread."""
+
+    MOST_ROWS = 3500  # Beyond this SMO waits on memory, and working sets are quicker.
+
+    def __init__(self) -> None:
+        self._tile: Tile | None = None
+
+    def get(self, gram: Gram, rows: Array, resources: Resources) -> Tile:
+        if self._tile is None or self._tile.matrix.dtype != gram.dtype:
+            self._tile = make_tile(gram, rows, resources)
+        return self._tile

@@ -13,6 +13,7 @@ from widemargin.svm.resources import Resources
 from widemargin.svm.row_gram import make_gram
 from widemargin.svm.rows import canonical, measure, to_dense
 from widemargin.svm.stored_gram import PrecomputedGram
+from widemargin.svm.tiles import KeptTile
 
 _LARGEST_KERNEL_VALUE = 1e150  # Its square must be finite.
 
@@ -27,6 +28,7 @@ class TrainingSet(NamedTuple):
     gram: Gram
     gamma: float
     is_fold: bool = False
+    kept_tile: KeptTile | None = None
 
 
 def kernel_matrix(function: Any, X: Any, training_X: Any) -> Array:
