@@ -74,17 +74,17 @@ def data(n_classes, missing=False):
 )
 def test_svms(model, n_classes):
     X, y, new = data(n_classes)
-    assert_same(model.fit(X, y), new, tolerance=1e-4)  # The estimators compute kernels in single precision.
+    assert_same(model.fit(X, y), new, tolerance=1e-9)
 
 
 def test_an_svm_far_from_the_origin():
     X, y, new = data(2)
-    assert_same(svm.SVC(gamma=0.5).fit(X + 1.7e9, y), new + 1.7e9, tolerance=1e-4)
+    assert_same(svm.SVC(gamma=0.5).fit(X + 1.7e9, y), new + 1.7e9, tolerance=1e-9)
 
 
 def test_an_svm_fitted_on_sparse_rows():
     X, y, new = data(3)
-    assert_same(svm.SVC().fit(sparse.csr_array(X), y), sparse.csr_array(new), new, tolerance=1e-4)
+    assert_same(svm.SVC().fit(sparse.csr_array(X), y), sparse.csr_array(new), new, tolerance=1e-9)
 
 
 @pytest.mark.parametrize(
