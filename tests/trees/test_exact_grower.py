@@ -86,3 +86,22 @@ def test_threads_change_nothing(kind):
     alone, together = (grow(X, kind, targets, weights, ExactSettings(max_depth=4), n) for n in (1, 3))
     assert alone.tree()[0] == together.tree()[0]
     np.testing.assert_array_equal(alone.leaves, together.leaves)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_class_sums_kept_between_trees_follow_the_weights(seed):
+    rng, n_rows, settings = np.random.default_rng(seed), 3000, ExactSettings(max_depth=1 + seed, min_leaf=1 + 40 * seed)
+    X, targets = problem(rng, n_rows, CLASSES)
+    X, weights = X.round(), rng.lognormal(size=n_rows)
+    grower = grow(scipy.sparse.csr_array(X) if seed == 1 else X, CLASSES, targets, weights, settings)
+    assert grower._workspace.cells.sums.size
+    for _ in range(12):
+        weights *= rng.lognormal(size=11)[targets]
+        weights[np.isin(targets, rng.choice(11, 2)) & (rng.random(n_rows) < 0.3)] *= rng.choice([1 + 1e-6, 5])
+        grower.weights[:] = weights
+        grower.grow()
+        best = plain_best_gain(X, np.eye(11)[targets], weights, np.ones(n_rows), settings)
+        assert grower.nodes["gain"][0] == pytest.approx(best, rel=1e-9)
+        walked = np.zeros((1, n_rows))
+        Forest.from_trees([grower.tree()]).with_leaves(np.arange(len(grower.nodes)), 0).add_scores(X, walked, 1)
+        np.testing.assert_array_equal(walked[0], grower.leaves)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.memory import aligned_empty
+from widemargin.trees.class_cells import CLASS_LANES, find_cells
 from widemargin.trees.exact_plan import grow_exactly
 from widemargin.trees.exact_state import BEST, CLASSES, DONE, FIRST_CLASS, NUMBERS, SIGNS, START, STATE, ExactWorkspace
 from widemargin.trees.forest import NO_SETS
@@ -76,7 +77,8 @@ def _allocate(
     bounds[0, ::2], bounds[0, 1::2] = table.starts[:-1], table.starts[1:]
     feature_starts = table.starts[: SEGMENTS * n_features + 1 : SEGMENTS]
     shares = np.linspace(0, feature_starts[-1], 2 if n_members == 1 else _PARTS_PER_THREAD * n_members + 1)
-    width = FIRST_CLASS + -(-n_classes // 8) * 8
+    width = FIRST_CLASS + -(-n_classes // CLASS_LANES) * CLASS_LANES
+    labels = np.array(targets if kind == CLASSES else [], np.int32)
     state = filled_record(
         STATE,
         kind=kind,
@@ -96,7 +98,7 @@ def _allocate(
         weights=np.empty(n_rows),
         targets=np.array(targets, np.float64),
         products=aligned_empty({NUMBERS: 2 * n_rows, SIGNS: n_rows, CLASSES: 0}[kind], np.float64),
-        labels=np.array(targets if kind == CLASSES else [], np.int32),
+        labels=labels,
         leaves=np.zeros(n_rows, np.int32),
         entries=np.zeros(len(table.entries) if partitions else 0, np.uint32),
         bounds=bounds,
@@ -106,4 +108,5 @@ def _allocate(
         spare=np.empty((n_members, n_rows + BLOCK if partitions else 0), np.uint32),
         parts=np.append(np.unique(np.searchsorted(feature_starts, shares[:-1])), n_features).astype(np.int64),
         best=np.zeros(n_members, BEST),
+        cells=find_cells(table, labels, width - FIRST_CLASS),
     )

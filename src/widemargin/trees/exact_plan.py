@@ -11,6 +11,7 @@ import numpy as np
 from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
 from widemargin.trees import team
+from widemargin.trees.class_cells import add_run, follow_weights
 from widemargin.trees.exact_splitting import Entries, add_entries, copy_sums, row_of, scan_features
 from widemargin.trees.exact_state import (
     CLASSES,
@@ -35,6 +36,7 @@ _SHARED_ENTRIES = 8192
 _LEAST_SHARE = 1e-13
 # After about this many entries, Python gets a turn, so that Ctrl-C is seen.
 _MOST_EFFORT = 1 << 26
+_LEVELS_PER_LIST = 3
 
 
 @compiled(_nrt=False)
@@ -172,7 +174,10 @@ def _measure(w: ExactWorkspace, entries: Entries) -> bool:
     s = w.state[0]
     index, depth, (start, stop) = w.stack[s.source, 0], w.stack[s.source, 1], _rows_of(w)
     copy_sums(w.sums, -1, 0)
-    if s.kind != NUMBERS:
+    if s.source == 0 and w.cells.sums.size:
+        follow_weights(w.cells, w.weights)
+        w.sums[0, WEIGHT] = add_run(w.cells, len(w.cells.run_starts) - 2, w.sums, FIRST_CLASS)
+    elif s.kind != NUMBERS:
         add_entries(w, entries, start, stop, 0)
     # Bounds are tight only for targets near their mean. A child's is known from its parent; the root's takes a pass.
     for _ in range(0 if s.kind != NUMBERS else 1 if depth else 2):
@@ -266,19 +271,24 @@ def _split(table: PresortedTable, w: ExactWorkspace) -> bool:
 
 @inlined
 def _walk_absent_rows(table: PresortedTable, w: ExactWorkspace) -> None:
-    nodes, leaves, absent, count = w.nodes, w.leaves, w.spare, 0
+    nodes, leaves, absent, count, depth = w.nodes, w.leaves, w.spare, 0, 0
     for row in range(len(w.leaves)):
         put(absent, count, row)
         count += element(leaves, row) < 0
         put(leaves, row, max(element(leaves, row), 0))
-    # One level at a time for all rows, so that their steps overlap.
-    while count and nodes[0].feature != LEAF:
-        n_walking, count = count, 0
-        for place in range(n_walking):
+    # One level at a time for all rows, so that their steps overlap. Dropping a row at each step would chain them.
+    while count and depth < w.state[0].max_depth:
+        for place in range(count):
             row = as_int(element(absent, place))
             node = nodes[np.uint32(element(leaves, row))]
-            value = value_at(table.matrix, element(table.rows, row), node.feature)
-            child = node.left + (value > node.threshold if value == value else node.missing_left == 0)
-            put(leaves, row, child)
-            put(absent, count, row)
-            count += nodes[np.uint32(child)].feature != LEAF
+            if node.feature != LEAF:
+                value = value_at(table.matrix, element(table.rows, row), node.feature)
+                goes_right = (value > node.threshold) | ((value != value) & (node.missing_left == 0))
+                put(leaves, row, node.left + goes_right)
+        depth += 1
+        if depth % _LEVELS_PER_LIST == 0 and depth < w.state[0].max_depth:
+            n_walking, count = count, 0
+            for place in range(n_walking):
+                row = as_int(element(absent, place))
+                put(absent, count, row)
+                count += nodes[np.uint32(element(leaves, row))].feature != LEAF

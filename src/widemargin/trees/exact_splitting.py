@@ -31,6 +31,7 @@ from widemargin._runtime.simd import (
     store,
     total,
 )
+from widemargin.trees.class_cells import add_run
 from widemargin.trees.exact_state import CLASSES, FIRST_CLASS, PRODUCT, SIGNS, WEIGHT, ExactWorkspace
 from widemargin.trees.intrinsics import as_int, float_bits, float_from_bits, interleave, put
 from widemargin.trees.presorted import BLOCK, HIGH, LOOK_AHEAD, LOW, MISSING, SEGMENTS
@@ -250,6 +251,17 @@ def _scan_classes(
 
 
 @inlined
+def _scan_cells(w: ExactWorkspace, segment: int, at: int, best: Any, candidate: Any) -> None:
+    """As `_scan_classes`, for a segment of the whole table."""
+    s, cells, weight = w.state[0], w.cells, element(w.sums, at + WEIGHT)
+    first = element(cells.first_runs, segment)
+    for run in range(first, element(cells.first_runs, segment + 1)):
+        weight += add_run(cells, run, w.sums, at + FIRST_CLASS)
+        count = element(cells.run_starts, run + 1) - element(cells.run_starts, first)
+        _offer(s, best, candidate, count, weight, _squared_distance(w.sums, at, weight / s.weight))
+
+
+@inlined
 def scan_features(w: ExactWorkspace, entries: Entries, slot: int, first: int, stop: int, member: int) -> None:
     """Offer every split on a range of features to the member's best."""
     s, best, bounds, sums = w.state[0], w.best[member], w.bounds, w.sums
@@ -272,7 +284,9 @@ def scan_features(w: ExactWorkspace, entries: Entries, slot: int, first: int, st
                 continue
             copy_sums(sums, missing if with_missing else -1, side)
             candidate = feature, segment, with_missing, n_missing
-            if s.kind == CLASSES:
+            if slot == 0 and w.cells.sums.size:
+                _scan_cells(w, SEGMENTS * feature + segment, side, best, candidate)
+            elif s.kind == CLASSES:
                 _scan_classes(w, entries, start, end, side, best, candidate)
             elif s.kind == SIGNS:
                 _scan_numbers(w, entries, start, end, side, member, candidate, True)

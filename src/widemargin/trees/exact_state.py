@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.trees.class_cells import ClassCells
 from widemargin.trees.records import record
 
 # What the targets are: any numbers; +1 and -1, so that a row's weight is the size of its product; or classes from 0.
@@ -54,3 +55,4 @@ class ExactWorkspace(NamedTuple):
     spare: NDArray[np.uint32]
     parts: NDArray[np.int64]
     best: NDArray[Any]
+    cells: ClassCells
