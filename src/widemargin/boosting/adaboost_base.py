@@ -20,6 +20,7 @@ from sklearn.utils.validation import validate_data
 from widemargin._runtime.progress import progress
 from widemargin.boosting.base import Booster, Floats, checked_array, weighty_rows
 from widemargin.boosting.reweighting import first_weights
+from widemargin.boosting.twister import LARGEST_SEED
 from widemargin.boosting.weak_tree import WeakTree
 from widemargin.trees.exact_grower import ExactSettings
 from widemargin.trees.forest import Forest
@@ -27,7 +28,6 @@ from widemargin.trees.forest import Forest
 # A scikit-learn tree that sets only these, and a criterion equivalent to ours, is grown by our engine.
 _TREE_LIMITS = ("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf")
 _CRITERIA = ("gini", "squared_error", "friedman_mse")
-LARGEST_SEED = np.iinfo(np.int32).max
 
 
 class Round(NamedTuple):

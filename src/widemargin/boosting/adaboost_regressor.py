@@ -10,14 +10,18 @@ from sklearn.utils._param_validation import StrOptions
 
 from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.threads import run_tasks, split_range, thread_count
-from widemargin.boosting.adaboost_base import LARGEST_SEED, AdaBooster, Round
+from widemargin.boosting.adaboost_base import AdaBooster, Round
 from widemargin.boosting.base import Floats
-from widemargin.boosting.reweighting import MEDIAN_ROWS, count_draws, median_ranks, r2_update
+from widemargin.boosting.reweighting import DRAW_LANES, MEDIAN_ROWS, Labels, count_draws, median_ranks, r2_update
+from widemargin.boosting.twister import uniforms_by_round
 from widemargin.trees.exact_grower import ExactGrower
 from widemargin.trees.exact_state import NUMBERS
 from widemargin.trees.matrix import as_matrix
 from widemargin.trees.prediction import TILE_ROWS
 from widemargin.trees.presorted import presort
+
+#: A learner, which predicts ``values[leaves]`` for the training rows; its values; and its leaves.
+Fitted = tuple[Any, Floats, Labels]
 
 # A block of every round's ranks should stay in the second-level cache.
 _RANKS_PER_BLOCK = 1 << 16
@@ -82,40 +86,43 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
         fit_one = (self._tree_fitter if self._grows_own_trees() else self._given_fitter)(X, y, rows, weights)
         is_first, error = True, 1.0
         while error:
-            learner, predicted = fit_one()
-            error, coefficient = r2_update(predicted, y, self.loss, self.learning_rate, weights)
+            learner, values, leaves = fit_one()
+            error, coefficient = r2_update(values, leaves, y, self.loss, self.learning_rate, weights)
             if coefficient or is_first:  # A weak first round is still the best that there is.
                 yield Round(learner, error, coefficient or 1.0)
             if not coefficient:
                 return
             is_first = False
 
-    def _tree_fitter(self, X: Any, y: Floats, rows: Any, weights: Floats) -> Callable[[], tuple[Any, Floats]]:
-        random, n_threads = self._random(), thread_count(self.n_jobs)
+    def _tree_fitter(self, X: Any, y: Floats, rows: Any, weights: Floats) -> Callable[[], Fitted]:
+        uniforms, n_threads = uniforms_by_round(self.random_state, len(y)), thread_count(self.n_jobs)
         # Sums of squares need targets near 0 and of a size near 1.
         centre = np.partition(y, len(y) // 2)[len(y) // 2]
         scale = np.ldexp(0.5, np.frexp(np.abs(y - centre).max())[1])
         settings = self._tree_settings(len(y), resampled=True)
         grower = ExactGrower(presort(X, rows, n_threads), NUMBERS, (y - centre) / scale, settings, n_threads)
-        cumulative, guide = np.empty(len(y)), np.empty((1 << len(y).bit_length()) + 2, np.int32)
+        cumulative, guide = np.empty(len(y) + DRAW_LANES), np.empty((1 << len(y).bit_length()) + 2, np.int32)
 
-        def fit_one() -> tuple[Any, Floats]:
-            random.randint(LARGEST_SEED)  # scikit-learn seeds each tree from the same stream.
-            count_draws(weights, random.random_sample(len(y)), cumulative, guide, grower.weights)
+        def fit_one() -> Fitted:
+            count_draws(weights, next(uniforms), cumulative, guide, grower.weights)
             grower.grow()
             grower.nodes["value"] = values = grower.nodes["value"] * scale + centre
-            return grower.tree(), values.take(grower.leaves, mode="clip")
+            return grower.tree(), values, grower.leaves
 
         return fit_one
 
-    def _given_fitter(self, X: Any, y: Floats, rows: Any, weights: Floats) -> Callable[[], tuple[Any, Floats]]:
+    def _given_fitter(self, X: Any, y: Floats, rows: Any, weights: Floats) -> Callable[[], Fitted]:
         random, X = self._random(), X if len(rows) == X.shape[0] else X[rows]
 
-        def fit_one() -> tuple[Any, Floats]:
+        def fit_one() -> Fitted:
             estimator = self._new_estimator(random)
             drawn = random.choice(len(y), len(y), p=weights / weights.sum())
             estimator.fit(X[drawn], y[drawn])
-            return estimator, np.reshape(estimator.predict(X), len(y))
+            return (
+                estimator,
+                np.array(estimator.predict(X), np.float64).reshape(len(y)),
+                np.arange(len(y), dtype=np.int32),
+            )
 
         return fit_one
 

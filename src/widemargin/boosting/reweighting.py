@@ -11,8 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin._runtime.exponential import LOG2_E, exp2
 from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
+from widemargin._runtime.simd import VECTOR_BYTES, bits, count_bits, element, load, splat, store, where
 from widemargin.trees.intrinsics import as_int, float_from_bits, put
 
 Floats = NDArray[np.float64]
@@ -21,6 +22,8 @@ Labels = NDArray[np.int32]
 LEAST_WEIGHT = float(np.finfo(np.float64).eps)
 # Four registers of rows hide the latency of their sums.
 MEDIAN_ROWS = VECTOR_BYTES // 2
+DRAW_LANES = 8
+_LANES = VECTOR_BYTES // 8
 
 
 def first_weights(weights: Floats | None, rows: NDArray[np.int32]) -> Floats:
@@ -58,9 +61,15 @@ def samme_update(
     return error, coefficient
 
 
-def r2_update(predicted: Floats, y: Floats, loss: str, rate: float, weights: Floats) -> tuple[float, float]:
-    """Reweight after a regressor. Returns its error and its coefficient, which is 0 if it is too weak."""
-    losses = np.abs(predicted - y)
+def r2_update(
+    values: Floats, leaves: Labels, y: Floats, loss: str, rate: float, weights: Floats
+) -> tuple[float, float]:
+    """Reweight after a regressor that predicted ``values[leaves]``.
+
+    Returns its error and its coefficient, which is 0 if it is too weak.
+    """
+    losses = np.empty(len(y))
+    _absolute_errors(values, leaves, y, losses)
     worst = losses.argmax()
     largest = float(losses[worst])
     if largest <= 1e-14 * abs(y[worst]):  # The rounding of a mean.
@@ -68,15 +77,13 @@ def r2_update(predicted: Floats, y: Floats, loss: str, rate: float, weights: Flo
     losses *= 1 / largest
     if loss != "linear":
         losses = np.square(losses) if loss == "square" else 1 - np.exp(-losses)
-    error = _sum_of_products(weights, losses)
-    if error >= 0.5:
-        return error, 0.0
-    coefficient = rate * math.log((1 - error) / error)
-    losses -= losses[worst]
-    losses *= coefficient
-    np.exp(losses, out=losses)
-    _rescale(weights, losses, 1 / _sum_of_products(weights, losses))
-    return error, coefficient
+    return _r2_reweight(losses, losses[worst], float(rate), weights)
+
+
+@compiled(_nrt=False)
+def _absolute_errors(values: Floats, leaves: Labels, y: Floats, out: Floats) -> None:
+    for row in range(len(y)):
+        put(out, row, abs(element(values, element(leaves, row)) - element(y, row)))
 
 
 @compiled(_nrt=False, fastmath={"reassoc"})
@@ -89,17 +96,28 @@ def _sum_of_products(first: Floats, second: Floats) -> float:
 
 
 @compiled(_nrt=False)
-def _rescale(weights: Floats, factors: Floats, scale: float) -> None:
+def _r2_reweight(losses: Floats, largest: float, rate: float, weights: Floats) -> tuple[float, float]:
+    """Uses up `losses`."""
+    error = _sum_of_products(weights, losses)
+    if error >= 0.5:
+        return error, 0.0
+    coefficient, rest = rate * math.log((1 - error) / error), len(losses) // _LANES * _LANES
+    for row in range(0, rest, _LANES):
+        store(losses, row, exp2((load(losses, row) - largest) * (coefficient * LOG2_E)))
+    for row in range(rest, len(losses)):
+        store(losses, row, exp2((load(losses, row, 1) - largest) * (coefficient * LOG2_E)))
+    scale = 1 / _sum_of_products(weights, losses)
     for row in range(len(weights)):
-        put(weights, row, max(element(weights, row) * element(factors, row) * scale, LEAST_WEIGHT))
+        put(weights, row, max(element(weights, row) * element(losses, row) * scale, LEAST_WEIGHT))
+    return error, coefficient
 
 
 @compiled(_nrt=False)
 def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: Labels, counts: Floats) -> None:
     """Count how often each row is drawn, as ``RandomState.choice`` draws from these uniform numbers.
 
-    `guide` (Chen and Asau, 1974) takes a number to within a step or two of its row. Its length is two more than a
-    power of two, and that of `cumulative` is the number of rows.
+    `guide` (Chen and Asau, 1974) takes a number to within a few steps of its row. Its length is two more than a
+    power of two, and that of `cumulative` is DRAW_LANES more than the number of rows.
     """
     n_rows, running = len(weights), 0.0
     for row in range(n_rows):
@@ -108,7 +126,8 @@ def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: La
     for row in range(n_rows):
         put(cumulative, row, element(cumulative, row) * (1 / running))
         put(counts, row, 0.0)
-    put(cumulative, n_rows - 1, 1.0)
+    for row in range(n_rows - 1, len(cumulative)):
+        put(cumulative, row, 1.0)
     n_places = len(guide) - 2
     for place in range(len(guide)):
         put(guide, place, 0)
@@ -122,10 +141,10 @@ def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: La
     for draw in range(len(uniforms)):
         uniform = element(uniforms, draw)
         row = as_int(element(guide, as_int(uniform * n_places)))
-        for _ in range(2):  # Without a branch to mispredict.
-            row += element(cumulative, row) <= uniform
-        while element(cumulative, row) <= uniform:
-            row += 1
+        steps = DRAW_LANES
+        while steps == DRAW_LANES:  # Nearly always once, so the branch is predicted.
+            steps = count_bits(bits(load(cumulative, row, DRAW_LANES) <= uniform))
+            row += steps
         put(counts, row, element(counts, row) + 1)
 
 
