@@ -27,6 +27,8 @@ Floats = NDArray[np.float64]
 NO_SETS = np.zeros((0, CODES_PER_SET), np.uint8)
 # In rows times nodes: a task of a few milliseconds, and the least that repays waking a thread.
 _TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
+# Fetching a row takes about as long as this many nodes.
+_ROW_WORK = 64
 _FIELDS: tuple[str, ...] = NODE.names or ()
 _NO_TILE = np.zeros(0)
 
@@ -124,7 +126,7 @@ class Forest:
         if X.shape[1] < self._needs[0] or len(scores) < self._needs[1] or scores.shape[1] != X.shape[0]:
             raise ValueError("The trees do not fit this input or these settings. Fit the model again.")
         matrix, trees = as_matrix(X), trees or (0, len(self))
-        work = X.shape[0] * int(self.starts[trees[1]] - self.starts[trees[0]])
+        work = X.shape[0] * (int(self.starts[trees[1]] - self.starts[trees[0]]) + _ROW_WORK)
         if work < _THREAD_WORK:
             self.add_range(matrix, (0, X.shape[0]), trees, scores, 0)
             return

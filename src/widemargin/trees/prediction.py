@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import VECTOR_BYTES, convert, element, lane, load, splat, store, where
 from widemargin.trees.intrinsics import as_int, put
-from widemargin.trees.matrix import Matrix, stored_value, value_at
+from widemargin.trees.matrix import Matrix, prefetch_value, stored_value, value_at
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NUMERIC
 
 Floats = NDArray[np.float64]
@@ -106,6 +106,7 @@ def _fill_dense(matrix: Matrix, first: int, count: int, used: Integers, tile: Fl
     for column in range(len(used)):
         source, target = first * matrix.row_step + used[column] * matrix.column_step, 2 * column * TILE_ROWS
         for row in range(count):
+            prefetch_value(matrix, source + (row + TILE_ROWS) * matrix.row_step)
             put(tile, target + row, stored_value(matrix, source + row * matrix.row_step))
         for row in range(target, target + TILE_ROWS, _LANES):
             values = load(tile, row)
@@ -170,6 +171,18 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
 
 
 @inlined
+def _add_stump(step: Any, left: Any, right: Any, tile: Floats, scores: Floats, first: int) -> None:
+    """Add a numeric stump to a full tile's scores. With two leaves, no row has to look its own up."""
+    at, threshold, left_value, right_value = step.column * TILE_ROWS, step.threshold, left.value, right.value
+    on_left, on_right = left.output * scores.shape[1] + first, right.output * scores.shape[1] + first
+    for row in range(0, TILE_ROWS, _LANES):
+        goes_right, before = load(tile, at + row) > threshold, load(scores, on_left + row)
+        store(scores, on_left + row, where(goes_right, before, before + left_value))
+        before = load(scores, on_right + row)
+        store(scores, on_right + row, where(goes_right, before + right_value, before))
+
+
+@inlined
 def _walk(matrix: Matrix, forest: Any, rows: Any, trees: Any, room: Integers) -> None:
     """Take each row to its leaf in each tree, all one level at a time so that their steps overlap."""
     nodes, starts, sets, links = forest[0], forest[1], forest[2], forest[5]
@@ -224,6 +237,10 @@ def add_tree_scores(
         tree = trees[0]
         while tree < trees[1]:
             root, stop = starts[tree], starts[tree + 1]
+            if count == TILE_ROWS and stop - root == 3 and links[root].left > 0:
+                _add_stump(steps[(root - tree) >> 1], exits[root], exits[root + 2], tile, scores, first - shift)
+                tree += 1
+                continue
             if tiled and stop - root <= _MOST_TILED_NODES:
                 # A tree of 2s + 1 nodes has s splits.
                 _label_rows(nodes, sets, steps, (root - tree) >> 1, (stop - tree - 1) >> 1, tile, labels)
