@@ -62,6 +62,11 @@ def encode(X: Any, books: dict[int, dict[Any, int]], estimator: BaseEstimator) -
     if scipy.sparse.issparse(X):
         joined = scipy.sparse.hstack([X[:, numeric], scipy.sparse.csr_array(codes)], format="csr")
         return numeric_table(joined[:, np.argsort([*numeric, *books])], estimator)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "fiu":
+        # One straight copy; picking out the numeric columns would take two slow ones. Codes are exact in float32.
+        table = np.array(X, np.float32 if X.dtype == np.float32 else np.float64)
+        table[:, list(books)] = codes
+        return table
     table = np.empty(X.shape, order="F")
     table[:, list(books)] = codes
     if numeric:
