@@ -25,6 +25,8 @@ Rows = NDArray[np.int32]
 
 _BLOCK_ENTRIES, _CACHED_VALUES = 1 << 15, 1 << 21
 _ROWS_PER_TILE = 64
+# Sorted entries are fetched this far ahead, to cover a trip to main memory.
+_LOOK_AHEAD = 96
 
 
 class SortedColumns(NamedTuple):
@@ -174,7 +176,7 @@ def _unpack(
     for column in range(len(starts)):
         start, first = starts[column], new_starts[column]
         for index in range(first, new_starts[column + 1]):
-            ahead = start + (element(keys, min(index + 24, len(keys) - 1)) & mask)
+            ahead = start + (element(keys, min(index + _LOOK_AHEAD, len(keys) - 1)) & mask)
             prefetch(values, ahead)
             prefetch(rows, ahead)
             source = start + (element(keys, index) & mask)
