@@ -1,15 +1,11 @@
 """Detection beside cv2, and Haar features beside scikit-image.
 
-    python benchmarks/detection.py [scan] [load] [features] [start] [--sizes 640x480 ...] [--cascades alt2 ...]
+    python benchmarks/detection.py [scan] [load] [features] [--sizes 640x480 ...] [--cascades alt2 ...]
 
 Every timed scan is also checked: its boxes must equal cv2's. The LBP cascades come from Debian's opencv-data.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
@@ -111,28 +107,8 @@ def features(options):
         )
 
 
-def start(options):
-    """Whole processes, with machine code and Python's bytecode in their caches."""
-    with tempfile.TemporaryDirectory() as folder:
-        cv2.imwrite(photograph := f"{folder}/astronaut.jpg", skimage.data.astronaut()[..., ::-1])
-        detect = ["-m", "widemargin", "detect", photograph]
-        commands = {
-            '`python -c "import numba"`': ["-c", "import numba"],
-            "`widemargin detect`, `frontalface_alt2`": [*detect, "--detector", stock_cascades(["alt2"])[0]],
-            "`widemargin detect`, built-in face model": detect,
-        }
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        times = dict.fromkeys(commands, np.inf)
-        for _, (label, command) in product(range(7), commands.items()):  # In turns, since a machine's speed drifts.
-            run = partial(subprocess.run, [sys.executable, *command], env=environment, check=True, capture_output=True)
-            times[label] = min(times[label], best_time(run, most_runs=1)[0])
-    print_table(
-        ["command", "seconds", "ratio"], ([label, t, t / next(iter(times.values()))] for label, t in times.items())
-    )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scan, load, features, start)}
+    parts = {part.__name__: part for part in (scan, load, features)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
