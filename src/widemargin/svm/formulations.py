@@ -141,9 +141,9 @@ def tube_dual(rows: Array, y: Array, costs: Array, epsilon: float) -> Dual:
 
 def _spread(total: float, capacities: Array) -> Array:
     """Amounts that add up to ``total``, filling scattered variables to their capacities."""
-    order = np.argsort(np.arange(len(capacities)) * 0.6180339887 % 1)
     if total >= capacities.sum() * (1 - 1e-12):
         return capacities
+    order = np.argsort(np.arange(len(capacities)) * 0.6180339887 % 1)
     amounts = np.empty(len(capacities))
     before = np.cumsum(capacities[order]) - capacities[order]
     amounts[order] = np.clip(total - before, 0, capacities[order])

@@ -62,7 +62,8 @@ def _column(estimator: Any, y: Any, n_rows: int) -> np.ndarray:
     return y
 
 
-def _row_weights(sample_weight: Any, X: Any) -> np.ndarray:
+def checked_weights(sample_weight: Any, X: Any) -> np.ndarray:
+    """The weight of each row."""
     if sample_weight is None:
         return np.ones(X.shape[0])
     weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
@@ -73,12 +74,12 @@ def _row_weights(sample_weight: Any, X: Any) -> np.ndarray:
 
 def checked_targets(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
     """The targets of a regression and the weights of the rows."""
-    return _column(estimator, y, X.shape[0]).astype(np.float64), _row_weights(sample_weight, X)
+    return _column(estimator, y, X.shape[0]).astype(np.float64), checked_weights(sample_weight, X)
 
 
 def checked_classes(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Classes:
     """Number the classes. A row or class without weight is left out, as if it had not been given."""
-    y, row_weight = _column(estimator, y, X.shape[0]), _row_weights(sample_weight, X)
+    y, row_weight = _column(estimator, y, X.shape[0]), checked_weights(sample_weight, X)
     if y.dtype.kind not in "biuf" or (y.dtype.kind == "f" and (y != np.rint(y)).any()):
         check_classification_targets(y)
     names = np.unique(y)

@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import Solution, Task, one_class
-from widemargin.svm.inputs import checked_targets
+from widemargin.svm.inputs import checked_weights
 from widemargin.svm.products import Array
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.training_set import prepare
@@ -52,7 +52,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to ``X``, (rows, features) or the kernel matrix. ``y`` is ignored."""
         X, resources = self._begin_fit(X)
-        _, weights = checked_targets(self, X, np.zeros(X.shape[0]), sample_weight)
+        weights = checked_weights(sample_weight, X)
         data, rows = prepare(self, X, weights, resources, balanced=False), np.flatnonzero(weights)
 
         def solve(task: Task, _: int) -> Solution:

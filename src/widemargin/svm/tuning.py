@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin._runtime.cluster import cluster_threads, map_tasks
 from widemargin._runtime.progress import progress
 from widemargin.svm.classifiers import SVC
-from widemargin.svm.inputs import checked_classes, checked_targets
+from widemargin.svm.inputs import checked_classes, checked_targets, checked_weights
 from widemargin.svm.kernel import KINDS
 from widemargin.svm.paths import Search
 from widemargin.svm.products import Array
@@ -262,7 +262,7 @@ class SVCCV(ClassifierMixin, KernelSearch):
 
     def _checked_targets(self, template: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
         checked_classes(template, X, y, sample_weight)
-        return np.asarray(y).ravel(), checked_targets(self, X, np.zeros(X.shape[0]), sample_weight)[1]
+        return np.asarray(y).ravel(), checked_weights(sample_weight, X)
 
     @property
     def classes_(self) -> Array:

@@ -27,6 +27,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 # The first table, 625 corners by 256 draws for a 24x24 window, fits a 1 MB cache.
+# `screen` keeps standardised values in signed bytes, which holds for at most 2,048 draws.
 DRAWS = (256, 1024)
 # An LBP split has 256 codes to place, so fewer draws than this would rate mostly noise.
 LBP_DRAWS = 768

@@ -21,8 +21,6 @@ Longs = NDArray[np.int64]
 
 #: Tables are padded to a multiple of this many columns.
 COLUMN_MULTIPLE = 256
-#: `screen` keeps standardised values in signed bytes, which holds for at most this many draws.
-MAX_DRAWS = 2048
 # Half the vector registers accumulate one feature's values.
 _LANES = 256 if simd.VECTOR_BYTES == 64 else 64
 _STEPS_PER_DEVIATION = 2.5
