@@ -1,6 +1,6 @@
 """Kernel SVMs beside scikit-learn and scikit-learn-intelex, on every usable core, at the default `tol`.
 
-python benchmarks/svm.py [WORKLOAD ...]     the six standard workloads by default; `others` for the second table
+python benchmarks/svm.py [WORKLOAD ...]     the six standard workloads by default; `others` and `unseen` are groups
 """
 
 import argparse
@@ -55,7 +55,15 @@ OTHERS = {
     "abalone": (partial(_libsvm_file, "abalone.bz2", 3_133), "SVR", {"C": 10}),
     "friedman-10000-nu": (partial(_friedman, 10_000), "NuSVR", {}),
 }
-WORKLOADS = STANDARD | OTHERS
+# No setting of the solver was chosen on these.
+UNSEEN = {
+    "4000x600": (_table(4_000, 600, seed=21, n_test=3_000), "SVC", {}),
+    "6000x120-3-classes": (_table(6_000, 120, 3, seed=22, n_test=3_000), "SVC", {}),
+    "9000x12-20-classes": (_table(9_000, 12, 20, seed=23, n_test=3_000), "SVC", {}),
+    "30000x7-unbalanced": (_table(30_000, 7, seed=24, weights=[0.9], n_test=3_000), "SVC", {}),
+}
+GROUPS = {"others": OTHERS, "unseen": UNSEEN}
+WORKLOADS = STANDARD | OTHERS | UNSEEN
 LIBRARIES = {"widemargin": "widemargin.svm", "scikit-learn": "sklearn.svm", "intelex": "sklearnex.svm"}
 
 
@@ -77,7 +85,7 @@ def main():
     parser.add_argument("workloads", nargs="*", default=list(STANDARD), metavar="WORKLOAD")
     parser.add_argument("--without", action="append", default=[], choices=list(LIBRARIES)[1:], help="leave a peer out")
     arguments = parser.parse_args()
-    names = [name for word in arguments.workloads for name in (OTHERS if word == "others" else [word])]
+    names = [name for word in arguments.workloads for name in GROUPS.get(word, [word])]
     libraries = {
         name: module
         for name, module in LIBRARIES.items()
