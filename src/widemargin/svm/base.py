@@ -8,17 +8,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.validation import check_is_fitted
 
+from widemargin._estimator.base import Estimator
 from widemargin._runtime.progress import progress
 from widemargin._runtime.threads import thread_count
 from widemargin.svm.decision import DecisionFunctions, weights_by_pair
 from widemargin.svm.formulations import Task
-from widemargin.svm.inputs import checked_rows
 from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
@@ -38,7 +36,7 @@ _WHY_HALTED = {
 _FEW_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
 
 
-class KernelMachine(BaseEstimator):
+class KernelMachine(Estimator):
     """One or more functions f(x) = sum of coefficient * K(support vector, x) + intercept."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -196,11 +194,10 @@ class KernelMachine(BaseEstimator):
     def _checked(self, X: Any, reset: bool) -> Any:
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return checked_rows(self, X, reset)
+        return self._check_finite_table(X, reset)
 
-    def _require_fit(self) -> None:
-        if not hasattr(self, "_functions"):
-            check_is_fitted(self, "_functions")
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_functions")
 
     @property
     def coef_(self) -> Any:
@@ -256,25 +253,18 @@ class KernelMachine(BaseEstimator):
     # Saving
 
     def _to_state(self) -> dict[str, Any]:
-        self._require_fit()
+        parameters = self._saved_parameters()
         if callable(self.kernel):
             raise ValueError('A model with a kernel function cannot be saved without code. Use kernel="precomputed".')
-        parameters = self.get_params()
-        if not isinstance(parameters.get("random_state", 0), Integral):
-            parameters["random_state"] = None
         names = [name for name in (*self._SAVED, "feature_names_in_") if hasattr(self, name)]
         return {"parameters": parameters, **{name.strip("_"): getattr(self, name) for name in names}}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = cls(**state["parameters"])
-        model._validate_params()
+        model = cls._restored(state["parameters"], state["shape_fit"][1], state.get("feature_names_in"))
         for name in cls._SAVED:
             value = state[name.strip("_")]
             setattr(model, name, _align_api_if_sparse(value) if sparse.issparse(value) else value)
-        model.n_features_in_ = int(model.shape_fit_[1])
-        if "feature_names_in" in state:
-            model.feature_names_in_ = np.asarray(state["feature_names_in"], object).reshape(model.n_features_in_)
         for name, (shape, kinds) in model._expected_arrays().items():
             array = getattr(model, name)
             if getattr(array, "shape", None) != shape or array.dtype.kind not in kinds:

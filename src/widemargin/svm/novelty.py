@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from widemargin._estimator.targets import checked_weights
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import Solution, Task, one_class
-from widemargin.svm.inputs import checked_weights
 from widemargin.svm.products import Array
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.training_set import prepare

@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.svm.base import KernelMachine, one_or_each
+from widemargin.svm.classes import Classes, checked_classes
 from widemargin.svm.formulations import NotSeparableError, Solution, Task
-from widemargin.svm.inputs import Classes, checked_classes
 from widemargin.svm.pairs import Pairs
 from widemargin.svm.probability import calibrate, class_probabilities
 from widemargin.svm.products import Array

@@ -49,19 +49,6 @@ def gather_rows(X: NDArray[Any], picks: NDArray[Any], centre: NDArray[Any], scal
             rows[row, column] = (X[source, column] - centre[column]) * scale
 
 
-@compiled
-def compress_rows(X: NDArray[Any], data: NDArray[Any], columns: NDArray[Any], starts: NDArray[Any]) -> None:
-    """Fill CSR arrays from a dense matrix. ``data`` and ``columns`` need one spare element."""
-    count = starts[0] = 0
-    for row in range(X.shape[0]):
-        for column in range(X.shape[1]):
-            # Writing always, and advancing sometimes, avoids a branch that no predictor could learn.
-            data[count] = X[row, column]
-            columns[count] = column
-            count += X[row, column] != 0
-        starts[row + 1] = count
-
-
 @intrinsic
 def _transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any) -> Any:
     line = simd.Vector(source.dtype, SQUARE).llvm

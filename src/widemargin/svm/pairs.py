@@ -10,8 +10,8 @@ import numpy as np
 
 from widemargin._runtime.jit import compiled
 from widemargin._runtime.simd import prefetch
+from widemargin.svm.classes import Classes
 from widemargin.svm.formulations import Task, margin_dual
-from widemargin.svm.inputs import Classes
 from widemargin.svm.kernel import panel_width
 from widemargin.svm.products import Array
 from widemargin.svm.smo import STATE_LINES, Tile, most_steps, smo

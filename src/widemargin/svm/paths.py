@@ -14,8 +14,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
+from widemargin.svm.classes import checked_classes
 from widemargin.svm.gram import Gram
-from widemargin.svm.inputs import checked_classes
 from widemargin.svm.pairs import Pairs
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources

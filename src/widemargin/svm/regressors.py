@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
+from widemargin._estimator.targets import checked_numbers, checked_weights
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import NotSeparableError, Solution, Task, nu_regression, solve_boxed, tube_dual
-from widemargin.svm.inputs import checked_targets
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solutions import Solutions
@@ -27,7 +27,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``X``, (rows, features) or the kernel matrix. A weight multiplies the row's cost; zero drops it."""
         X, resources = self._begin_fit(X)
-        y, weights = checked_targets(self, X, y, sample_weight)
+        y, weights = checked_numbers(self, y, X.shape[0]), checked_weights(sample_weight, X)
         self._fit_targets(prepare(self, X, weights, resources), y, weights, resources)
         return self
 

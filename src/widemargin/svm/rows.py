@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from widemargin._runtime.csr import compressed, tidy_csr
 from widemargin._runtime.memory import read_only
-from widemargin.svm.packing import add_moments, compress_rows
+from widemargin.svm.packing import add_moments
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 
@@ -28,12 +29,8 @@ def canonical(X: Any) -> Any:
     """A read-only C-ordered array, or a CSR array with checked, sorted and distinct indices. The input is unchanged."""
     if not sparse.issparse(X):
         return read_only(np.ascontiguousarray(X))
-    X = sparse.csr_array(X)
-    X.check_format(full_check=True)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+    X = tidy_csr(X)
+    return X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
 
 
 def measure(X: Any, weights: Array, resources: Resources) -> Moments:
@@ -68,13 +65,10 @@ def is_better_sparse(shape: tuple[int, int], n_nonzero: int) -> bool:
 
 
 def to_sparse(X: Any, n_nonzero: int | None = None) -> Any:
-    """A canonical matrix as CSR, several times faster than SciPy converts it."""
+    """A canonical matrix as CSR."""
     if sparse.issparse(X):
         return X
-    count = np.count_nonzero(X != 0) if n_nonzero is None else n_nonzero
-    data, columns, starts = np.empty(count + 1), np.empty(count + 1, np.int32), np.empty(len(X) + 1, np.int64)
-    compress_rows(X, data, columns, starts)
-    return sparse.csr_array((data[:count], columns[:count], starts), shape=X.shape)
+    return compressed(X, int(SPARSE_DENSITY * X.size) if n_nonzero is None else n_nonzero)
 
 
 def to_dense(X: Any) -> Array:

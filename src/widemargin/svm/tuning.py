@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
+from widemargin._estimator.base import Estimator
+from widemargin._estimator.targets import checked_numbers, checked_weights
 from widemargin._runtime.cluster import cluster_threads, map_tasks
 from widemargin._runtime.progress import progress
+from widemargin.svm.classes import checked_classes
 from widemargin.svm.classifiers import SVC
-from widemargin.svm.inputs import checked_classes, checked_targets, checked_weights
 from widemargin.svm.kernel import KINDS
 from widemargin.svm.paths import Search
 from widemargin.svm.products import Array
@@ -29,7 +30,7 @@ _GRID = [Interval(Integral, 1, 30, closed="both"), "array-like"]
 _STEP = 4.0  # between neighbours of a default grid
 
 
-class KernelSearch(BaseEstimator):
+class KernelSearch(Estimator):
     """A grid search with ``GridSearchCV``'s results, and the methods of ``best_estimator_``."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -52,6 +53,9 @@ class KernelSearch(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = self._machine(kernel=self.kernel).__sklearn_tags__().input_tags
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
 
     def _estimator(self, **chosen: Any) -> Any:
         fixed = {name: value for name, value in self.get_params(deep=False).items() if name not in _SEARCH_PARAMETERS}
@@ -84,7 +88,7 @@ class KernelSearch(BaseEstimator):
         return self
 
     def _checked_targets(self, template: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
-        return checked_targets(self, X, y, sample_weight)
+        return checked_numbers(self, y, X.shape[0]), checked_weights(sample_weight, X)
 
     def _usual_cost(self, y: Array, weights: Array) -> float:
         """The size of C that suits a kernel whose values are about 1."""
@@ -155,15 +159,15 @@ class KernelSearch(BaseEstimator):
 
     @property
     def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
+        self._require_fit()
         return self.best_estimator_
 
     @property
-    def n_features_in_(self) -> int:
+    def n_features_in_(self) -> int:  # type: ignore[override]
         return int(self._best.n_features_in_)
 
     @property
-    def feature_names_in_(self) -> Array:
+    def feature_names_in_(self) -> Array:  # type: ignore[override]
         return np.asarray(self._best.feature_names_in_)
 
     @property
@@ -184,13 +188,8 @@ class KernelSearch(BaseEstimator):
         }
 
     def _to_state(self) -> dict[str, Any]:
-        check_is_fitted(self, "best_estimator_")
-        parameters = self.get_params(deep=False)
-        for name in ("cv", "scoring", "random_state"):  # Objects would need code to load. Their results are kept.
-            if not isinstance(parameters.get(name, 0), Integral | str):
-                parameters[name] = None
-        for name in ("Cs", "gammas"):
-            parameters[name] = parameters[name] if isinstance(parameters[name], Integral) else list(parameters[name])
+        # A splitter would need code to load, and listed splits are of no use without the rows.
+        parameters = self._saved_parameters(omitted=() if isinstance(self.cv, Integral) else ("cv",))
         return {"parameters": parameters, **{name.rstrip("_"): getattr(self, name) for name in self._SAVED}}
 
     @classmethod

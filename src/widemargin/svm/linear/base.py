@@ -4,12 +4,12 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
-from widemargin.svm.inputs import Classes, checked_rows
+from widemargin._estimator.base import Estimator
+from widemargin.svm.classes import Classes
 from widemargin.svm.linear.budget import Budget
 from widemargin.svm.linear.loss import Loss, margin_loss
 
@@ -28,7 +28,7 @@ CLASSIFIER_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-class LinearSolverEstimator(BaseEstimator):
+class LinearSolverEstimator(Estimator):
     """Subclasses name their fitted attributes in `_fitted`, and give the shapes of the float arrays among them."""
 
     _fitted: ClassVar[tuple[str, ...]]
@@ -44,31 +44,24 @@ class LinearSolverEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         return Budget(self.tol, self.max_iter, int(seed))
 
-    def _rows_to_predict(self, X: Any) -> Any:
-        if not hasattr(self, "intercept_"):
-            check_is_fitted(self, "intercept_")
-        return checked_rows(self, X, reset=False)
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_")
 
     def _array_shapes(self) -> dict[str, tuple[int, ...]]:
         raise NotImplementedError
 
     def _to_state(self) -> dict[str, Any]:
-        check_is_fitted(self, "intercept_")
-        parameters = self.get_params()
-        if not isinstance(self.random_state, Integral):
-            parameters["random_state"] = None
         names = [*self._fitted, "n_features_in_", "n_iter_", "feature_names_in_"]
-        return {"parameters": parameters, **{name: getattr(self, name) for name in names if hasattr(self, name)}}
+        return {"parameters": self._saved_parameters()} | {
+            name: getattr(self, name) for name in names if hasattr(self, name)
+        }
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = cls(**state["parameters"])
-        model._validate_params()
+        model = cls._restored(state["parameters"], state["n_features_in_"], state.get("feature_names_in_"))
         for name in cls._fitted:
             setattr(model, name, state[name])
-        model.n_features_in_, model.n_iter_ = int(state["n_features_in_"]), int(state["n_iter_"])
-        if "feature_names_in_" in state:
-            model.feature_names_in_ = np.asarray(state["feature_names_in_"], object).reshape(model.n_features_in_)
+        model.n_iter_ = int(state["n_iter_"])
         for name, shape in model._array_shapes().items():
             array = state[name]
             if array.shape != shape or array.dtype != np.float64 or 0 in shape or not np.isfinite(abs(array).max()):

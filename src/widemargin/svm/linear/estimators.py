@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
+from widemargin._estimator.targets import checked_numbers, checked_weights
 from widemargin._runtime.threads import thread_count
-from widemargin.svm.inputs import checked_classes, checked_rows, checked_targets
+from widemargin.svm.classes import checked_classes
 from widemargin.svm.linear.base import (
     CLASSIFIER_CONSTRAINTS,
     POSITIVE,
@@ -38,7 +38,7 @@ _LINEAR_CONSTRAINTS: dict[str, list[Any]] = {
 class _LinearModel(LinearSolverEstimator):
     def describe(self) -> dict[str, object]:
         """A short summary, as labels and values."""
-        check_is_fitted(self)
+        self._require_fit()
         return {
             "model": type(self).__name__,
             **({"classes": len(self.classes_)} if hasattr(self, "classes_") else {"epsilon": self.epsilon}),
@@ -49,7 +49,8 @@ class _LinearModel(LinearSolverEstimator):
         }
 
     def _scores(self, X: Any) -> np.ndarray:
-        scores = self._rows_to_predict(X) @ self.coef_.T
+        self._require_fit()
+        scores = self._check_finite_table(X, reset=False) @ self.coef_.T
         return (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
 
 
@@ -138,7 +139,7 @@ class LinearSVC(OneAgainstRest, _LinearModel):
         is_l1 = self.penalty == "l1" and not is_joint
         if is_l1 and self.loss == "hinge":
             raise ValueError("The combination of penalty='l1' and loss='hinge' is not supported: use 'squared_hinge'.")
-        X = checked_rows(self, X, reset=True)
+        X = self._check_finite_table(X, reset=True)
         classes = checked_classes(self, X, y, sample_weight)
         n_threads, is_binary = thread_count(self.n_jobs), len(classes.names) == 2
         X = X if classes.kept is None else X[classes.kept]
@@ -170,13 +171,13 @@ class LinearSVC(OneAgainstRest, _LinearModel):
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which saves memory after `penalty="l1"`."""
-        check_is_fitted(self)
+        self._require_fit()
         self.coef_ = sparse.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
-        check_is_fitted(self)
+        self._require_fit()
         if sparse.issparse(self.coef_):
             self.coef_ = sparse.csr_array(self.coef_).toarray()
         return self
@@ -241,8 +242,8 @@ class LinearSVR(RegressorMixin, _LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on dense or sparse `X`. `sample_weight` multiplies C for each row."""
         self._validate_params()
-        X = checked_rows(self, X, reset=True)
-        y, row_weight = checked_targets(self, X, y, sample_weight)
+        X = self._check_finite_table(X, reset=True)
+        y, row_weight = checked_numbers(self, y, X.shape[0]), checked_weights(sample_weight, X)
         if not row_weight.all():
             kept = np.flatnonzero(row_weight)
             X, y, row_weight = X[kept], y[kept], row_weight[kept]

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import bits, element, load, lowest_bit
+from widemargin._runtime.csr import compressed
 from widemargin.io.libsvm_data import select_columns, used_columns
 from widemargin.svm.linear.design import Matrix
-from widemargin.svm.linear.rows import LANES, Rows
 
 _SAMPLE_ROWS = 128
 _SPARSE_ENOUGH = 0.2
@@ -57,7 +55,7 @@ def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -
     stride = 1 + matrix.n_rows // _SAMPLE_ROWS
     is_large_and_dense = not sparse.issparse(X) and X.size >= _WORTH_COMPRESSING
     if is_large_and_dense and (density := np.mean(X[::stride] != 0)) < _SPARSE_ENOUGH:
-        X = _compressed(matrix.rows, int(1.5 * density * X.size))
+        X = compressed(X, int(1.5 * density * X.size))
         matrix = Matrix.of(X, has_bias, n_threads)
     width = matrix.width
     factored = width <= _ALWAYS_FACTORED_WIDTH or (
@@ -80,40 +78,3 @@ def prepare(X: Any, has_bias: bool, n_threads: int, for_descent: bool = False) -
     else:
         X = np.subtract(X, means, order="C")
     return Prepared(X, Matrix.of(X, has_bias, n_threads), means, factored, float(variances.clip(0).sum()))
-
-
-def _compressed(rows: Rows, capacity: int) -> sparse.csr_array:
-    edges = np.zeros(len(rows.starts) + 1, np.int64)
-    while True:
-        capacity = 2 * capacity + rows.width  # untouched pages cost nothing
-        values, columns = np.empty(capacity), np.empty(capacity, np.int32)
-        if _compress(rows, values, columns, edges):
-            edges = edges.astype(np.int32) if edges[-1] < 2**31 else edges
-            return sparse.csr_array(
-                (values[: edges[-1]], columns[: edges[-1]], edges), shape=(len(rows.starts), rows.width)
-            )
-
-
-@compiled
-def _compress(rows: Rows, values: np.ndarray, columns: np.ndarray, edges: np.ndarray) -> bool:
-    """Copy out the non-zero entries of dense rows; return False if they do not fit."""
-    count = 0
-    for i in range(len(rows.starts)):
-        if count + rows.width > len(values):
-            return False
-        start = rows.starts[i]
-        for first in range(0, rows.width, 64):
-            n_columns, found, j = min(64, rows.width - first), 0, 0
-            while j + LANES <= n_columns:
-                found |= bits(load(rows.values, start + first + j, LANES) != 0) << j
-                j += LANES
-            while j < n_columns:
-                found |= (1 << j) * (element(rows.values, start + first + j) != 0)
-                j += 1
-            while found:
-                column = first + lowest_bit(found)
-                values[np.uint64(count)], columns[np.uint64(count)] = element(rows.values, start + column), column
-                count += 1
-                found &= found - 1
-        edges[i + 1] = count
-    return True

@@ -6,11 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from widemargin._runtime.threads import single_threaded_blas, thread_count
+from widemargin.svm.classes import Classes, checked_classes
 from widemargin.svm.decision import DecisionFunctions
-from widemargin.svm.inputs import Classes, checked_classes, checked_rows
 from widemargin.svm.kernel import KINDS, Kernel
 from widemargin.svm.linear.base import (
     CLASSIFIER_CONSTRAINTS,
@@ -113,9 +112,9 @@ class NystroemSVC(OneAgainstRest, LinearSolverEstimator):
         self._validate_params()
         if _is_mapped(X):
             for slab in _slabs(X, len(X)):
-                checked_rows(self, np.asarray(X[slab]), reset=True)
+                self._check_finite_table(np.asarray(X[slab]), reset=True)
         else:
-            X = checked_rows(self, X, reset=True)
+            X = self._check_finite_table(X, reset=True)
         classes = checked_classes(self, X, y, sample_weight)
         rows = np.arange(X.shape[0]) if classes.kept is None else classes.kept
 
@@ -145,14 +144,15 @@ class NystroemSVC(OneAgainstRest, LinearSolverEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores, of shape (n_rows,) for two classes and (n_rows, n_classes) for more."""
+        self._require_fit()
         parts = (np.asarray(X[slab]) for slab in _slabs(X, len(X))) if _is_mapped(X) else [X]
-        checked = map(self._rows_to_predict, parts)
+        checked = (self._check_finite_table(part, reset=False) for part in parts)
         scores = np.concatenate([self._functions(rows, self.n_jobs) for rows in checked])
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def describe(self) -> dict[str, object]:
         """A short summary, as labels and values."""
-        check_is_fitted(self, "intercept_")
+        self._require_fit()
         return {
             "model": type(self).__name__,
             "kernel": self.kernel,
