@@ -15,9 +15,12 @@ from widemargin.boosting.base import Floats, weighty_rows
 from widemargin.boosting.losses import softmax, two_class_probabilities
 from widemargin.boosting.reweighting import Labels, first_weights, samme_update
 from widemargin.boosting.rules import RULES, Logit
+from widemargin.trees.bucket_stumps import BucketStumps, suits_buckets
 from widemargin.trees.exact_grower import ExactGrower
 from widemargin.trees.exact_state import CLASSES, NUMBERS, SIGNS
 from widemargin.trees.presorted import presort
+
+Grower = ExactGrower | BucketStumps
 
 
 class AdaBoostClassifier(ClassifierMixin, AdaBooster):
@@ -103,13 +106,17 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
         kind = NUMBERS if rule is Logit else SIGNS if self.n_classes_ <= 2 else CLASSES
         settings = self._tree_settings(len(y), least_error=rule is not None and rule.least_error)
         targets = labels if kind == CLASSES else 2 * labels - 1
-        grower = ExactGrower(presort(X, rows, n_threads), kind, targets, settings, n_threads)
+        grower: Grower
+        if kind == SIGNS and self.n_classes_ == 2 and suits_buckets(X, rows, settings):
+            grower = BucketStumps(X, rows, targets, settings.least_error, n_threads)
+        else:
+            grower = ExactGrower(presort(X, rows, n_threads), kind, targets, settings, n_threads)
         return (self._samme_rounds if rule is None else self._classical_rounds)(grower, labels, weights)
 
     def _samme_update(self, votes: Labels, leaves: Labels, labels: Labels, weights: Floats) -> tuple[float, float]:
         return samme_update(votes, leaves, labels, len(self.classes_), float(self.learning_rate), weights)
 
-    def _samme_rounds(self, grower: ExactGrower, labels: Labels, weights: Floats) -> Iterator[Round]:
+    def _samme_rounds(self, grower: Grower, labels: Labels, weights: Floats) -> Iterator[Round]:
         grower.weights[:], error = weights, 1.0
         while error:
             grower.grow()
@@ -120,7 +127,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
             grower.nodes["value"] = coefficient
             yield Round(grower.tree(), error, coefficient)
 
-    def _classical_rounds(self, grower: ExactGrower, labels: Labels, weights: Floats) -> Iterator[Round]:
+    def _classical_rounds(self, grower: Grower, labels: Labels, weights: Floats) -> Iterator[Round]:
         rule, error = RULES[self.algorithm](labels == 1, weights), 1.0
         while error or not rule.least_error:
             np.maximum(rule.weights, np.finfo(np.float64).tiny ** 0.25, out=grower.weights)

@@ -27,7 +27,9 @@ _LANES = VECTOR_BYTES // 8
 
 
 def first_weights(weights: Floats | None, rows: NDArray[np.int32]) -> Floats:
-    chosen = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
+    if weights is None:
+        return np.full(len(rows), 1 / len(rows))
+    chosen = weights[rows] / weights.max()
     return np.maximum(chosen / chosen.sum(), LEAST_WEIGHT)
 
 

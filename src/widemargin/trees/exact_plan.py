@@ -12,7 +12,7 @@ from widemargin._runtime.jit import compiled, inlined
 from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
 from widemargin.trees import team
 from widemargin.trees.class_cells import add_run, follow_weights
-from widemargin.trees.exact_splitting import Entries, add_entries, copy_sums, row_of, scan_features
+from widemargin.trees.exact_splitting import LEAST_SHARE, TIE, Entries, add_entries, copy_sums, row_of, scan_features
 from widemargin.trees.exact_state import (
     CLASSES,
     DONE,
@@ -32,8 +32,6 @@ from widemargin.trees.nodes import LEAF, NUMERIC
 from widemargin.trees.presorted import BLOCK, LOW, MISSING, SEGMENTS, PresortedTable
 
 _SHARED_ENTRIES = 8192
-# Less than this share of a node's weight is lost in the rounding of the other side's.
-_LEAST_SHARE = 1e-13
 # After about this many entries, Python gets a turn, so that Ctrl-C is seen.
 _MOST_EFFORT = 1 << 26
 _LEVELS_PER_LIST = 3
@@ -144,9 +142,9 @@ def _make_leaf(w: ExactWorkspace, index: int, row_of_sums: int) -> None:
     leaf.feature, leaf.left, leaf.category_set, leaf.missing_left = LEAF, 0, NUMERIC, 0
     leaf.threshold, leaf.gain = 0.0, 0.0
     leaf.value = s.centre + element(sums, at + PRODUCT) / element(sums, at + WEIGHT)
-    leaf.output = s.kind == SIGNS and leaf.value > 1e-11
+    leaf.output = s.kind == SIGNS and leaf.value > TIE
     for label in range(s.n_classes):
-        if element(sums, at + FIRST_CLASS + label) > element(sums, at + FIRST_CLASS + leaf.output) * (1 + 1e-11):
+        if element(sums, at + FIRST_CLASS + label) > element(sums, at + FIRST_CLASS + leaf.output) * (1 + TIE):
             leaf.output = label
 
 
@@ -188,7 +186,7 @@ def _measure(w: ExactWorkspace, entries: Entries) -> bool:
     s.count, s.weight = stop - start, w.sums[0, WEIGHT]
     if depth == 0:
         s.min_weight = max(s.min_weight_share * s.weight, s.min_repeats) * (1 - 1e-12)
-    s.lightest = max(s.min_weight, _LEAST_SHARE * s.weight)
+    s.lightest = max(s.min_weight, LEAST_SHARE * s.weight)
     if s.least_error:  # The error is least where a side's sum is furthest from half the node's.
         s.slope, s.shift, s.base, s.curve = 0.0, w.sums[0, PRODUCT] / 2, 1.0, 0.0
     else:
@@ -249,7 +247,7 @@ def _split(table: PresortedTable, w: ExactWorkspace) -> bool:
         add_entries(w, entries, start, start + count, sums.shape[1])
         n_common, n_inner = n_common - n_missing, n_inner + count
     # With no example to learn from, missing values follow the heavier side.
-    joins_inner = best.with_missing != 0 if n_missing else 2 * sums[1, WEIGHT] > s.weight * (1 + 1e-11)
+    joins_inner = best.with_missing != 0 if n_missing else 2 * sums[1, WEIGHT] > s.weight * (1 + TIE)
     for place in range(sums.shape[1]):
         sums[0, place] -= sums[1, place]
     for side in range(2):

@@ -43,6 +43,22 @@ _LANES = VECTOR_BYTES // 8
 _FEWEST_BLOCKED, _CACHED_PRODUCTS = 64, 1 << 18
 # A gain this much smaller than another cannot round to the same key.
 _MARGIN = 1 - 2e-7
+# Less than this share of a node's weight is lost in the rounding of the other side's.
+LEAST_SHARE = 1e-13
+# Weights, or a mean sign and zero, that are this close are equal.
+TIE = 1e-11
+
+
+@inlined
+def key_of(gain: float, floor: float) -> float:
+    """The rounded gain by which splits are ranked. Gains well below `floor` are rounding errors, and all tie."""
+    return float_from_bits((float_bits(gain + floor) + (1 << 27)) & -(1 << 28))
+
+
+@inlined
+def bar_of(gain: float, floor: float) -> float:
+    """What another gain must reach to have a chance of tying with this one."""
+    return (gain + floor) * _MARGIN - floor
 
 
 @inlined
@@ -124,7 +140,7 @@ def _offer(s: Any, best: Any, candidate: tuple[int, int, int, int], count: int, 
     if min(weight, s.weight - weight) < s.lightest:
         return
     gain = squared / (s.base + s.curve * weight * (s.weight - weight))
-    key = float_from_bits((float_bits(gain + s.floor) + (1 << 27)) & -(1 << 28))
+    key = key_of(gain, s.floor)
     missing_left = as_int(n_missing > 0 and with_missing != segment)
     order = feature << 32 | missing_left << 31 | (count if segment == LOW else n_known - count)
     if key > best.key or (key == best.key and order < best.order):
@@ -172,7 +188,7 @@ def _list_blocks(
         # Missing rows may join either side, so the count has to suit both cases.
         roomy = min(first + BLOCK - start, s.count - (first + BLOCK - start) - n_missing) >= s.min_leaf
         if ends >> (BLOCK - 1) and roomy and min(weight, whole - weight) >= s.lightest:
-            bar = max(bar, (centred * centred / after + s.floor) * _MARGIN - s.floor)
+            bar = max(bar, bar_of(centred * centred / after, s.floor))
     _put_block(blocks, at, rest, weight, centred, np.inf)
     best.bar = bar
     return at + 4
