@@ -108,7 +108,7 @@ def test_a_state_that_does_not_fit_together_is_refused(model):
     fitted = clone(model).fit(*frame_and_target(model))
     changes = [{"n_features": 0}, {"feature_names": ["a"]}, {"baseline": [0, 0, 0], "coefficients": [1.0] * 11}]
     for change in changes + [{"classes": []}] * is_classifier(model):
-        with pytest.raises(ValueError, match=r"range|shape"):
+        with pytest.raises(ValueError, match=r"range|shape|one name"):
             type(model)._from_state(fitted._to_state() | change)
 
 

@@ -79,3 +79,13 @@ def test_a_damaged_forest_is_refused_or_still_a_forest(forest):
         damaged.add_scores(X, scores, 1)
         np.testing.assert_array_equal(scores, plain_scores(damaged, X))
     assert refused > 40
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_blocks_of_scores_are_finished_and_joined_in_order(n_jobs):
+    nodes = np.zeros(3, NODE)
+    nodes["feature"], nodes["left"], nodes["category_set"] = [0, LEAF, LEAF], [1, 0, 0], NUMERIC
+    nodes["value"], nodes["output"] = [0, 3, 5], [0, 0, 1]
+    X = np.random.default_rng(0).normal(size=(150_001, 1))
+    found = Forest(nodes, np.array([0, 3])).map_scores(X, np.array([1.0, 2.0]), lambda scores: 2 * scores.T, n_jobs)
+    np.testing.assert_array_equal(found, np.where(X <= 0, [8, 4], [2, 14]))

@@ -66,9 +66,6 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
             else DecisionTreeRegressor(max_depth=3)
         )
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "forest_")
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__") and not self._grows_own_trees():
@@ -107,7 +104,7 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         return validate_data(self, X, reset=reset, **options)
 
     def _prepare(self, X: Any) -> Any:
-        self._check_fitted()
+        self._require_fit()
         return self._check_input(X, self.forest_ is not None)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -122,9 +119,10 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         X = self._check_input(X, own_trees, reset=True)
         y, weights = self._check_targets(X, y, sample_weight)
         rows = weighty_rows(len(y), weights)
+        y = y if len(rows) == len(y) else y[rows]
         rounds: list[Round] = []
         with progress("Boosting", self.n_estimators, bool(self.verbose)) as report:
-            for latest in islice(self._rounds(X, y[rows], rows, first_weights(weights, rows)), self.n_estimators):
+            for latest in islice(self._rounds(X, y, rows, first_weights(weights, rows)), self.n_estimators):
                 rounds.append(latest)
                 report(len(rounds), f"error {latest.error:.4f}")
             if len(rounds) < self.n_estimators:
@@ -147,13 +145,13 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
     @cached_property
     def estimators_(self) -> list[Any]:
         """Each round's `WeakTree`, or its copy of the given estimator."""
-        self._check_fitted()
+        self._require_fit()
         forests = [Forest.from_trees([self.forest_.tree(index)]) for index in range(len(self.forest_))]
         classes = getattr(self, "classes_", None)
         return [WeakTree(forest, self._answers(forest.nodes), self.n_features_in_, classes) for forest in forests]
 
     def __len__(self) -> int:
-        self._check_fitted()
+        self._require_fit()
         return len(self.estimators_ if self.forest_ is None else self.forest_)
 
     def __bool__(self) -> bool:

@@ -1,6 +1,6 @@
 """AdaBoost for classification: SAMME, and the four classical two-class rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from widemargin._runtime.threads import thread_count
 from widemargin.boosting.adaboost_base import AdaBooster, Round
-from widemargin.boosting.base import Floats, weighty_rows
+from widemargin.boosting.base import Floats, class_positions, find_classes, weighty_rows
 from widemargin.boosting.losses import softmax, two_class_probabilities
 from widemargin.boosting.reweighting import Labels, first_weights, samme_update
 from widemargin.boosting.rules import RULES, Logit
@@ -93,19 +93,16 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
     def _answers(self, nodes: NDArray[Any]) -> NDArray[Any]:
         return nodes["output"] if self.algorithm == "SAMME" else (nodes["value"] > 0).astype(int)
 
-    def _positions(self, y: Any) -> Labels:
-        return np.minimum(np.searchsorted(self.classes_, y), self.n_classes_ - 1).astype(np.int32)
-
     def _rounds(self, X: Any, y: NDArray[Any], rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
-        self.classes_ = np.unique(y)
+        self.classes_ = find_classes(y)
         self._n_outputs(0)
-        labels = self._positions(y)
+        labels = class_positions(self.classes_, y, np.int32)
         if not self._grows_own_trees():
             return self._given_rounds(X if len(rows) == X.shape[0] else X[rows], y, labels, weights)
         rule, n_threads = RULES.get(self.algorithm), thread_count(self.n_jobs)
         kind = NUMBERS if rule is Logit else SIGNS if self.n_classes_ <= 2 else CLASSES
         settings = self._tree_settings(len(y), least_error=rule is not None and rule.least_error)
-        targets = labels if kind == CLASSES else 2 * labels - 1
+        targets = labels if kind == CLASSES else 2 * labels.astype(np.int8) - 1
         grower: Grower
         if kind == SIGNS and self.n_classes_ == 2 and suits_buckets(X, rows, settings):
             grower = BucketStumps(X, rows, targets, settings.least_error, n_threads)
@@ -158,14 +155,14 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
             yield Round(estimator, error, coefficient)
 
     def _votes_of(self, estimator: Any, X: Any) -> Labels:
-        return self._positions(estimator.predict(X)).reshape(X.shape[0])
+        return class_positions(self.classes_, np.reshape(estimator.predict(X), X.shape[0]), np.int32)
 
     def staged_sample_weights(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Floats]:
         """Given the training data, the weights that each round was fitted with. They sum to 1."""
         X = self._prepare(X)
         y, given = self._check_targets(X, y, sample_weight)
         rows = weighty_rows(len(y), given)
-        weights, labels = first_weights(given, rows), self._positions(y[rows])
+        weights, labels = first_weights(given, rows), class_positions(self.classes_, y[rows], np.int32)
         rule = RULES[self.algorithm](labels == 1, weights) if self.algorithm in RULES else None
         for estimator in self.estimators_:
             current = np.zeros(len(y))
@@ -184,12 +181,14 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
         for estimator, coefficient in zip(self.estimators_[first:stop], self.estimator_weights_[first:], strict=False):
             votes[self._votes_of(estimator, X), np.arange(X.shape[0])] += coefficient
 
-    def _votes(self, X: Any) -> tuple[Floats, float]:
-        """Each class's sum of coefficients, or the one score of a classical rule; and the sum of all coefficients."""
-        X = self._prepare(X)
+    def _map_votes(self, X: Any, finish: Callable[[Floats, float], NDArray[Any]]) -> NDArray[Any]:
+        """`finish` takes each class's sum of coefficients, or a classical rule's one score; and the sum of them all."""
+        X, total = self._prepare(X), self.estimator_weights_.sum()
+        if self.forest_ is not None:
+            return self.forest_.map_scores(X, np.zeros(self._n_outputs(0)), lambda v: finish(v, total), self.n_jobs)
         votes = np.zeros((self._n_outputs(0), X.shape[0]))
         self._add_votes(X, votes, 0, len(self))
-        return votes, self.estimator_weights_.sum()
+        return finish(votes, total)
 
     def _staged_votes(self, X: Any) -> Iterator[tuple[Floats, float]]:
         X = self._prepare(X)
@@ -226,15 +225,15 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
 
         SAMME divides by the sum of its coefficients, as scikit-learn does. A classical rule gives the plain sum.
         """
-        return self._decision(*self._votes(X))
+        return self._map_votes(X, self._decision)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The classes with the most votes, of shape (n_samples,)."""
-        return self._labels(*self._votes(X))
+        return self._map_votes(X, self._labels)
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n_samples, n_classes). SAMME's rank the rows but are not calibrated."""
-        return self._probabilities(*self._votes(X))
+        return self._map_votes(X, self._probabilities)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""

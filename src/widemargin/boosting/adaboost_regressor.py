@@ -83,6 +83,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
         return nodes["value"]
 
     def _rounds(self, X: Any, y: Floats, rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
+        y = np.require(y, requirements="CAW")  # Numba would compile again for a strided or read-only array.
         fit_one = (self._tree_fitter if self._grows_own_trees() else self._given_fitter)(X, y, rows, weights)
         is_first, error = True, 1.0
         while error:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from widemargin.boosting.base import numeric_table
+from widemargin._estimator.tables import numeric_table
 from widemargin.trees.nodes import CODES_PER_SET
 
 #: For each feature, the category of each code; None where the feature is numeric.

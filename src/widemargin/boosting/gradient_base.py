@@ -1,7 +1,7 @@
 """What the gradient-boosted classifier and regressor share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -61,9 +61,6 @@ class GradientBooster(Booster, ABC):
 
     @abstractmethod
     def _make_loss(self) -> Loss: ...
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "forest_")
 
     def fit(
         self,
@@ -137,44 +134,40 @@ class GradientBooster(Booster, ABC):
         self._check_columns(X)
         return encode(X, self._code_books, self)
 
-    def _start_scores(self, X: Any) -> tuple[Any, Floats]:
-        self._check_fitted()
-        table = self._encode(X)
-        return table, self.baseline_[:, None].repeat(table.shape[0], axis=1)
-
-    def _scores(self, X: Any) -> Floats:
-        """Raw scores of shape (n_trees_per_iteration_, n_samples)."""
-        table, scores = self._start_scores(X)
-        self.forest_.add_scores(table, scores, self.n_jobs)
-        return scores
+    def _map_scores(self, X: Any, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+        """`finish` takes the raw scores of some rows, of shape (n_trees_per_iteration_, n_rows)."""
+        self._require_fit()
+        return self.forest_.map_scores(self._encode(X), self.baseline_, finish, self.n_jobs)
 
     def _staged_scores(self, X: Any) -> Iterator[Floats]:
-        table, scores = self._start_scores(X)
+        self._require_fit()
+        table = self._encode(X)
+        scores = self.baseline_[:, None].repeat(table.shape[0], axis=1)
         for first in range(0, len(self.forest_), len(scores)):
             self.forest_.add_scores(table, scores, self.n_jobs, (first, first + len(scores)))
             yield scores.copy()
 
     @property
     def n_trees_per_iteration_(self) -> int:
-        self._check_fitted()
+        self._require_fit()
         return len(self.baseline_)
 
     @property
     def n_iter_(self) -> int:
         """The number of rounds."""
-        self._check_fitted()
+        self._require_fit()
         return len(self.forest_) // len(self.baseline_)
 
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the gain of all splits."""
-        self._check_fitted()
+        self._require_fit()
         gains = self.forest_.feature_sums(self.forest_.nodes["gain"], self.n_features_in_)
         return gains / (gains.sum() or 1)
 
     def describe(self) -> dict[str, object]:
         """Short facts about the fitted model."""
-        self._check_fitted()
+        self._require_fit()
         facts: dict[str, object] = {"loss": self.loss, "features": self.n_features_in_}
         if self._code_books:
             facts["categorical features"] = len(self._code_books)

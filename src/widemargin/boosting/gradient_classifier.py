@@ -10,7 +10,7 @@ from sklearn.utils import compute_class_weight
 from sklearn.utils._param_validation import StrOptions
 
 from widemargin.boosting import losses
-from widemargin.boosting.base import Floats, weighty_rows
+from widemargin.boosting.base import Floats, class_positions, find_classes, weighty_rows
 from widemargin.boosting.gradient_base import GradientBooster
 
 
@@ -112,13 +112,12 @@ class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
     def _numeric_targets(self, y: NDArray[Any], weights: Floats | None, reset: bool) -> Floats:
         counted = y if weights is None else y[weighty_rows(len(y), weights)]
         if reset:
-            self.classes_ = np.unique(counted)
+            self.classes_ = find_classes(counted)
         elif len(unknown := np.setdiff1d(counted, self.classes_)):
             raise ValueError(
                 f"The labels {unknown[:5].tolist()} are not among the classes that the model is fitted on."
             )
-        positions = np.minimum(np.searchsorted(self.classes_, y), len(self.classes_) - 1)
-        return positions.astype(np.min_scalar_type(-len(self.classes_)))
+        return class_positions(self.classes_, y, np.min_scalar_type(-len(self.classes_)))
 
     def _make_loss(self) -> losses.Loss:
         n_classes = len(self.classes_)
@@ -138,21 +137,19 @@ class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
 
     def decision_function(self, X: Any) -> Floats:
         """Raw scores, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
-        scores = self._scores(X)
-        return scores[0] if len(scores) == 1 else scores.T
+        return self._map_scores(X, _by_row)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest classes, of shape (n_samples,)."""
-        return self._labels(self._scores(X))
+        return self._map_scores(X, self._labels)
 
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n_samples, n_classes)."""
-        return self._probabilities(self._scores(X))
+        return self._map_scores(X, self._probabilities)
 
     def staged_decision_function(self, X: Any) -> Iterator[Floats]:
         """`decision_function` after each round."""
-        for scores in self._staged_scores(X):
-            yield scores[0] if len(scores) == 1 else scores.T
+        yield from map(_by_row, self._staged_scores(X))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
         """`predict` after each round."""
@@ -161,3 +158,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
     def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
         """`predict_proba` after each round."""
         yield from map(self._probabilities, self._staged_scores(X))
+
+
+def _by_row(scores: Floats) -> Floats:
+    return scores[0] if len(scores) == 1 else scores.T

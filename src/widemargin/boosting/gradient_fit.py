@@ -154,7 +154,9 @@ class GradientFit:
         """Show the scorer a stand-in for the model so far, which knows this sample's scores already."""
         model, stand_in = self._model, copy.copy(self._model)
         stand_in.forest_, stand_in.baseline_ = None, self.baseline
-        stand_in._scores = lambda X: scores.copy() if X is sample.given else self._scores_of(model._encode(X))
+        stand_in._map_scores = lambda X, finish: finish(
+            scores.copy() if X is sample.given else self._scores_of(model._encode(X))
+        )
         y = model.classes_[sample.y.astype(np.intp)] if is_classifier(model) else sample.y
         options = {} if sample.weights is None else {"sample_weight": sample.weights}
         return float(self._scorer(stand_in, sample.given, y, **options))

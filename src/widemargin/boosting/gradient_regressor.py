@@ -120,8 +120,8 @@ class HistGradientBoostingRegressor(RegressorMixin, GradientBooster):
 
     def predict(self, X: Any) -> Floats:
         """The predicted targets, of shape (n_samples,)."""
-        scores = self._scores(X)
-        return self._loss.prediction(scores)
+        self._require_fit()
+        return self._map_scores(X, self._loss.prediction)
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """`predict` after each round."""

@@ -9,13 +9,14 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from widemargin.boosting import derivatives
 
 Floats = NDArray[np.float64]
 
 _TINY = 10 * float(np.finfo(np.float64).eps)
+_LARGEST_EXPONENT = 700.0
 
 
 def weighted_quantile(values: Floats, weights: Floats | None, quantile: float) -> float:
@@ -41,10 +42,12 @@ def softmax(scores: Floats) -> Floats:
 
 def two_class_probabilities(log_odds: Floats) -> Floats:
     """Probabilities of shape (n_rows, 2)."""
-    probabilities = np.empty((2, len(log_odds)))
-    np.negative(log_odds, out=probabilities[0])
-    probabilities[1] = log_odds
-    return expit(probabilities, out=probabilities).T
+    odds_against = np.empty((2, len(log_odds)))
+    odds_against[0] = log_odds
+    np.negative(log_odds, out=odds_against[1])
+    # NumPy's exp is vectorised, and SciPy's expit is not.
+    np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
+    return np.reciprocal(odds_against + 1).T
 
 
 class Loss(ABC):

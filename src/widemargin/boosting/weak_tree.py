@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.boosting.base import Floats, numeric_table
+from widemargin._estimator.tables import numeric_table
+from widemargin.boosting.base import Floats
 from widemargin.trees.forest import Forest
 from widemargin.trees.nodes import LEAF
 
@@ -42,12 +43,10 @@ class WeakTree:
 
     def apply(self, X: Any) -> NDArray[np.intp]:
         """The node that each row ends in."""
-        table = numeric_table(X, None)
+        table = numeric_table(X)
         if table.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {table.shape[1]} features, but the tree is expecting {self.n_features_in_}.")
-        leaves = np.zeros((1, table.shape[0]))
-        self._numbered.add_scores(table, leaves, 1)
-        return leaves[0].astype(np.intp)
+        return self._numbered.map_scores(table, np.zeros(1), lambda leaves: leaves[0].astype(np.intp), 1)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """This tree's own classes or targets."""

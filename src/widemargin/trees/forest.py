@@ -1,6 +1,6 @@
 """Fitted trees as flat arrays: scoring, importances, saving and checking."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,6 +29,8 @@ NO_SETS = np.zeros((0, CODES_PER_SET), np.uint8)
 _TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
 # Fetching a row takes about as long as this many nodes.
 _ROW_WORK = 64
+# The allocator reuses the memory of a block this small, where it would hand out fresh pages for a larger.
+_SCORES_PER_BLOCK = 15 << 10
 _FIELDS: tuple[str, ...] = NODE.names or ()
 _NO_TILE = np.zeros(0)
 
@@ -123,16 +125,48 @@ class Forest:
 
     def add_scores(self, X: Any, scores: Floats, n_jobs: int | None, trees: tuple[int, int] | None = None) -> None:
         """Add the leaves of a range of trees (default: all) to `scores`, C-ordered, of shape (n_outputs, n_rows)."""
-        if X.shape[1] < self._needs[0] or len(scores) < self._needs[1] or scores.shape[1] != X.shape[0]:
-            raise ValueError("The trees do not fit this input or these settings. Fit the model again.")
+        if scores.shape[1] != X.shape[0]:
+            raise ValueError("There is not one column of scores for each row.")
         matrix, trees = as_matrix(X), trees or (0, len(self))
-        work = X.shape[0] * (int(self.starts[trees[1]] - self.starts[trees[0]]) + _ROW_WORK)
-        if work < _THREAD_WORK:
-            self.add_range(matrix, (0, X.shape[0]), trees, scores, 0)
-            return
-        n_threads = thread_count(n_jobs)
-        ranges = split_range(X.shape[0], max(work // _TASK_WORK, 2 * n_threads - 1) + 1, TILE_ROWS)
-        run_tasks(lambda rows: self.add_range(matrix, rows, trees, scores, 0), ranges, n_threads)
+        blocks, n_threads = self._plan_blocks(X, len(scores), trees, n_jobs)
+        run_tasks(lambda rows: self.add_range(matrix, rows, trees, scores, 0), blocks, n_threads)
+
+    def map_scores(
+        self, X: Any, start: Floats, finish: Callable[[Floats], NDArray[Any]], n_jobs: int | None
+    ) -> NDArray[Any]:
+        """Add all trees to the scores `start`, and let `finish` turn them into an answer for each row.
+
+        It gets a block of shape (n_outputs, n_rows) at a time, which it may overwrite. With few trees, touching the
+        fresh pages of every row's scores would take longer than scoring.
+        """
+        matrix, trees = as_matrix(X), (0, len(self))
+        blocks, n_threads = self._plan_blocks(X, len(start), trees, n_jobs)
+
+        def answer(rows: tuple[int, int]) -> NDArray[Any]:
+            scores = start[:, None].repeat(rows[1] - rows[0], axis=1)
+            self.add_range(matrix, rows, trees, scores, rows[0])
+            return finish(scores)
+
+        if len(blocks) == 1:
+            return answer(blocks[0])
+        like = finish(start[:, None].copy())
+        answers = np.empty((X.shape[0], *like.shape[1:]), like.dtype, order="F")
+        run_tasks(lambda rows: np.copyto(answers[slice(*rows)], answer(rows)), blocks, n_threads)
+        return answers
+
+    def _plan_blocks(
+        self, X: Any, n_outputs: int, trees: tuple[int, int], n_jobs: int | None
+    ) -> tuple[list[tuple[int, int]], int]:
+        """Ranges of rows, and the threads to score them on."""
+        n_rows, n_features = X.shape
+        if n_features < self._needs[0] or n_outputs < self._needs[1]:
+            raise ValueError("The trees do not fit this input or these settings. Fit the model again.")
+        if n_rows <= TILE_ROWS:
+            return [(0, n_rows)], 1
+        work = n_rows * (int(self.starts[trees[1]] - self.starts[trees[0]]) + _ROW_WORK)
+        n_threads = 1 if work < _THREAD_WORK else thread_count(n_jobs)
+        n_turns = 1 + max(work // _TASK_WORK, n_rows * n_outputs // _SCORES_PER_BLOCK) // n_threads
+        return split_range(n_rows, n_threads * max(n_turns, min(n_threads, 2)), TILE_ROWS), n_threads
 
     def add_range(self, matrix: Matrix, rows: tuple[int, int], trees: tuple[int, int], out: Floats, shift: int) -> None:
         """Add a range of trees to ``out[:, row - shift]`` for a range of rows, on this thread."""

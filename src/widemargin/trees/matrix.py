@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.jit import inlined
 from widemargin._runtime.memory import read_only
 from widemargin._runtime.simd import element, prefetch
 
@@ -43,27 +43,6 @@ def as_matrix(X: Any) -> Matrix:
     if values.dtype == np.float32:
         return Matrix(_NO_DOUBLES, _frozen(values), starts, columns, *steps)
     return Matrix(_frozen(values), _NO_SINGLES, starts, columns, *steps)
-
-
-def is_tidy_csr(X: Any) -> bool:
-    """Whether a sparse matrix is CSR with its indices sorted, distinct and in range, whatever its own flags claim."""
-    if X.format != "csr" or X.ndim != 2 or len(X.indptr) != X.shape[0] + 1 or X.shape[1] >= 1 << 31:
-        return False
-    return bool(_are_tidy(read_only(X.indptr), read_only(X.indices[: len(X.data)]), X.shape[1]))
-
-
-@compiled(_nrt=False)
-def _are_tidy(starts: NDArray[Any], columns: NDArray[Any], n_columns: int) -> bool:
-    tidy = starts[0] == 0
-    for row in range(len(starts) - 1):
-        if not 0 <= starts[row] <= starts[row + 1] <= len(columns):
-            return False
-        previous = -1
-        for entry in range(starts[row], starts[row + 1]):
-            tidy &= previous < columns[np.uint64(entry)]
-            previous = columns[np.uint64(entry)]
-        tidy &= previous < n_columns
-    return tidy
 
 
 @inlined
