@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from widemargin._runtime.jit import compiled, inlined
 from widemargin.svm.linear.budget import Budget, Solution
-from widemargin.svm.linear.descent import BIAS_SHARE, shuffle
+from widemargin.svm.linear.descent import BIAS_SHARE, OVERSTEP, Momentum, shuffle
 from widemargin.svm.linear.design import Matrix
 from widemargin.svm.linear.hessian import upper_factor
 from widemargin.svm.linear.newton import softest_start
@@ -21,7 +21,8 @@ from widemargin.svm.linear.rows import Rows, prefetch_row, row_add, row_dot
 
 _MOST_FACTORED_WEIGHTS = 4096
 _PASSES_BEFORE_NEWTON = 8
-_PASSES_PER_CHECK = 5
+_PASSES_PER_CHECK = 6
+_RESTART_AFTER = 0.1  # momentum starts afresh when the gap has fallen to this share, or it would overshoot
 _FLOPS_PER_ENTRY = 30  # LAPACK's work in the time that a sweep spends on one entry for one class
 _PASS_OVERHEAD = 500_000  # entries
 _NEWTON_STEPS = 60  # as usually needed
@@ -65,6 +66,24 @@ def _shares_at(points: np.ndarray, moves: np.ndarray, step: float, cost: np.ndar
 
 
 @compiled
+def _rank_claims(
+    labels: np.ndarray, cost: np.ndarray, beta: np.ndarray, scores: np.ndarray, shares: np.ndarray
+) -> tuple[float, float]:
+    """Turn `scores` into how far each claim is behind the strongest, and fill `shares`. Return the loss and the gap."""
+    total_loss = gap = 0.0
+    for i in range(len(scores)):
+        strongest = -np.inf
+        for k in range(scores.shape[1]):
+            scores[i, k] += k != labels[i]
+            strongest = max(strongest, scores[i, k])
+        for k in range(scores.shape[1]):
+            scores[i, k], shares[i, k] = strongest - scores[i, k], (k == labels[i]) - beta[i, k] / cost[i]
+            gap += cost[i] * shares[i, k] * scores[i, k]
+        total_loss += cost[i] * scores[i, labels[i]]
+    return total_loss, gap
+
+
+@compiled
 def _sweep(
     rows: Rows,
     labels: np.ndarray,
@@ -86,7 +105,7 @@ def _sweep(
             point[k] = -np.inf
             if in_play[i, k]:
                 score = row_dot(rows, i, weights[k]) + weights[k, -1] + (k != labels[i])
-                point[k] = cost[i] * (k == labels[i]) - beta[i, k] + score / (norms[i] + bias_norm)
+                point[k] = cost[i] * (k == labels[i]) - beta[i, k] + OVERSTEP * score / (norms[i] + bias_norm)
         _project(point, cost[i])
         for k in range(n_classes):
             change = cost[i] * (k == labels[i]) - point[k] - beta[i, k]
@@ -118,36 +137,46 @@ class _Problem:
 
     def measure(self) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The simplex points, how far each class's claim is behind the strongest, the objective and the gap."""
-        claims = self.scores(self.matrix, self.weights) + ~self.is_own
-        behind = claims.max(axis=1, keepdims=True) - claims
-        shares = self.is_own - self.beta / self.cost[:, None]
-        objective = (self.weights[:, :-1] ** 2).sum() / 2 + self.cost @ behind[self.is_own]
-        imbalance = self.matrix.rows.constant * np.abs(self.beta.sum(axis=0)).sum()
-        return shares, behind, objective, self.cost @ (shares * behind).sum(axis=1) + imbalance
+        behind, shares = self.scores(self.matrix, self.weights), np.empty_like(self.beta)
+        total_loss, gap = _rank_claims(self.labels, self.cost, self.beta, behind, shares)
+        imbalance = self.matrix.rows.constant * np.abs(self.class_sums()).sum()
+        return shares, behind, self.penalty() + total_loss, gap + imbalance
+
+    def class_sums(self) -> np.ndarray:
+        return np.asarray(np.einsum("ik->k", self.beta))
+
+    def penalty(self) -> float:
+        return float(np.einsum("kj,kj->", self.weights[:, :-1], self.weights[:, :-1])) / 2
 
     def descend(self, most_passes: float) -> bool:
         matrix, budget = self.matrix, self.budget
         norms = np.maximum(matrix.squared_norms(), 1e-10)
         bias_norm = matrix.rows.constant * BIAS_SHARE * float(norms.mean())
         seed, last_behind, passes_per_check = budget.seed, None, 1.0
+        momentum, restart_gap, own = Momentum(self.beta, self.weights), np.inf, np.flatnonzero(self.is_own)
         while True:
             shares, behind, objective, gap = self.measure()
             if gap <= budget.relative_gap * objective or budget.spent >= most_passes or budget.is_spent:
                 return bool(gap <= budget.relative_gap * objective)
-            in_play = (behind <= _reach(behind, last_behind)) | (shares > 1e-12)
-            order = np.flatnonzero(in_play.sum(axis=1) > 1)
+            if gap < restart_gap:
+                momentum, restart_gap = Momentum(self.beta, self.weights), _RESTART_AFTER * gap
+            in_play = (behind <= _reach(behind, last_behind)) | (shares > 1e-12) | (self.beta != momentum.previous)
+            counts = np.einsum("ik->i", in_play, dtype=np.intp)
+            order = np.flatnonzero(counts > 1)
             last_behind, next_check = behind, budget.spent + passes_per_check
-            passes_per_check = min(passes_per_check + 0.5, _PASSES_PER_CHECK)
-            share_in_play, beta_sum = max(in_play[order].sum() / in_play.size, 0.02), self.beta.sum(axis=0)
-            frozen_sum = beta_sum - self.beta[order].sum(axis=0)
+            passes_per_check = min(passes_per_check + 1, _PASSES_PER_CHECK)
+            share_in_play, n_calls = max(counts[order].sum() / in_play.size, 0.02), 1 + len(order) // _ROWS_PER_CALL
             while budget.spent < next_check and not budget.is_spent:
-                budget.spent += share_in_play
-                seed += 1
-                n_calls = 1 + len(order) // _ROWS_PER_CALL
-                for part in (order[first::n_calls].copy() for first in range(n_calls)):
-                    arrays = self.labels, self.cost, norms, bias_norm, part, seed, in_play, self.beta, self.weights
-                    _sweep(matrix.rows, *arrays)
-                self.weights[:, -1] += bias_norm * (frozen_sum + self.beta[order].sum(axis=0))
+                bias, sums = self.weights[:, -1].copy(), self.class_sums()
+                momentum.leap(float(self.beta.take(own).sum() - self.penalty() - bias @ sums))
+                self.weights[:, -1] = bias + bias_norm * (self.class_sums() - sums)
+                for _ in range(2):
+                    budget.spent += share_in_play
+                    seed += 1
+                    for part in (order[first::n_calls].copy() for first in range(n_calls)):
+                        arrays = self.labels, self.cost, norms, bias_norm, part, seed, in_play, self.beta, self.weights
+                        _sweep(matrix.rows, *arrays)
+                    self.weights[:, -1] += bias_norm * self.class_sums()
 
     def finish_by_newton(self) -> bool:
         stiffness, accuracy = min(1.0, softest_start(self.cost, float(self.matrix.squared_norms().mean()))), np.inf
@@ -205,6 +234,7 @@ class _Problem:
         curved = np.flatnonzero(n_tied > 1)
         is_tied, scales = is_tied[curved].T.copy(), stiffness[curved] / n_tied[curved]
         hessian, unused = np.zeros((n_classes, size, n_classes, size)), np.zeros(size)
+        is_lower = np.tri(size, dtype=bool)
         for first, second in combinations(range(n_classes), 2):
             both = np.flatnonzero(is_tied[first] & is_tied[second])
             if len(both):
@@ -212,7 +242,7 @@ class _Problem:
                 matrix.take(curved[both]).accumulate(scales[both], unused, scales[both], gram)
                 hessian[first, :, first] += gram
                 hessian[second, :, second] += gram
-                hessian[second, :, first] = -np.tril(gram) - np.tril(gram, -1).T
+                hessian[second, :, first] = -np.where(is_lower, gram, gram.T)
         ridge = np.append(np.ones(size - 1), _BIAS_DAMPING * stiffness.mean())
         hessian = hessian.reshape(n_classes * size, -1)
         hessian.flat[:: len(hessian) + 1] += np.tile(ridge, n_classes)

@@ -93,13 +93,12 @@ class Matrix:
         return self._add_up(kernels.gram_diagonal, self._parts, np.zeros(self.width + 1), scales)
 
     def accumulate(self, scales: np.ndarray, out: np.ndarray, gram_scales: np.ndarray, gram: np.ndarray) -> None:
-        if self.n_entries * self.entries_per_row < _BLAS_START_UP:  # choosing would take as long as the work
-            kernels.combine(self.rows, 0, self.n_rows, scales, out)
+        self._add_up(kernels.combine, self._parts, out, scales)
+        n_changed = int(np.count_nonzero(gram_scales))
+        own_work, blas_work = n_changed * self.entries_per_row**2, n_changed * gram.size / _BLAS_ADVANTAGE
+        if own_work < _BLAS_START_UP:  # choosing would take as long as the work
             kernels.add_outer_products(self.rows, 0, self.n_rows, gram_scales, gram.ravel())
             return
-        self._add_up(kernels.combine, self._parts, out, scales)
-        n_changed = np.count_nonzero(gram_scales)
-        own_work, blas_work = n_changed * self.entries_per_row**2, n_changed * gram.size / _BLAS_ADVANTAGE
         kernel = _add_gram_by_blas if blas_work + _BLAS_START_UP + 4 * gram.size < own_work else None
         n_parts = min(own_work, blas_work) // max(4 * _ENTRIES_PER_PART, 16 * gram.size)
         parts = self._split(min(int(n_parts), max(2, _PARTIAL_GRAM_BYTES // gram.nbytes)))
@@ -121,6 +120,10 @@ class Matrix:
     def _add_up(
         self, kernel: Callable[..., None], parts: list[tuple[int, int]], out: np.ndarray, *arguments: np.ndarray
     ) -> np.ndarray:
+        if len(parts) == 1:
+            kernel(self.rows, 0, self.n_rows, *arguments, out)
+            return out
+
         def add_part(part: tuple[int, int]) -> np.ndarray:
             partial = out if part[0] == 0 else np.zeros_like(out)
             kernel(self.rows, *part, *arguments, partial)

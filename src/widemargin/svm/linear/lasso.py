@@ -30,7 +30,7 @@ _STAGE_TOL = 0.5
 _MOST_CALLS = 15
 _LEAST_NEW_FEATURES = 100
 _SUFFICIENT_DECREASE = 0.01
-_MOST_HALVINGS = 40
+_STEPS = [0.5**halvings for halvings in range(40)]
 
 
 @compiled
@@ -85,8 +85,8 @@ class _Lasso:
 def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray, accuracy: float) -> np.ndarray:
     """The minimum of the model. Eliminating the bias centres the features, which coordinate descent needs."""
     means = gram[-1, :-1] / (gram[-1, -1] or 1.0)
-    hessian = 2 * (gram[:-1, :-1] - gram[-1, -1] * np.outer(means, means))
-    hessian.flat[:: len(hessian) + 1] = np.abs(hessian.diagonal()) + _DAMPING * np.abs(gram.diagonal()[:-1]) + 1e-100
+    hessian = 2 * (gram[:-1, :-1] - gram[-1, -1] * means * means[:, np.newaxis])
+    hessian.ravel()[:: len(hessian) + 1] = np.abs(hessian.diagonal()) + _DAMPING * np.abs(gram.diagonal()[:-1]) + 1e-100
     columns = upper_factor(hessian).T
     lasso = _Lasso(columns, np.ones(len(means)), downhill[:-1] - downhill[-1] * means, weights[:-1])
     for _ in range(_MOST_CALLS):
@@ -102,7 +102,7 @@ def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray
             lasso.weights[used] += change
             lasso.moves += change @ used_columns
     bias_change = downhill[-1] / (2 * gram[-1, -1] or 1.0) - means @ (lasso.weights - weights[:-1])
-    return np.append(lasso.weights, weights[-1] + bias_change)
+    return np.concatenate([lasso.weights, weights[-1:] + bias_change])
 
 
 def _working_set_target(
@@ -173,7 +173,7 @@ def _minimise(
         direction = target - weights
         promised = pull @ direction - (np.abs(target[:-1]) - np.abs(weights[:-1])).sum()
         changes = changes._replace(scores=matrix.multiply(direction))
-        for step in 0.5 ** np.arange(_MOST_HALVINGS):
+        for step in _STEPS:
             trial = weights + step * direction
             value = measure(loss, state.scores + step * changes.scores, state.beta)[0] + np.abs(trial[:-1]).sum()
             if value <= objective - _SUFFICIENT_DECREASE * step * promised:

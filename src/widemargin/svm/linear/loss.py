@@ -82,7 +82,7 @@ def slack(loss: Loss, i: int, score: float, beta: float) -> float:
     most = loss.cost[i] * (np.inf if loss.squared else 1.0)
     inside = -below if -below < above else above
     outside = below if beta > 0 else -above
-    outside = outside if abs(beta) >= most else -np.inf
+    outside = outside if abs(beta) == most else -np.inf
     return inside if beta == 0 else outside
 
 

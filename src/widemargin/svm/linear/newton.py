@@ -71,7 +71,9 @@ def solve_by_newton(
     while not budget.is_spent:
         if loss.squared and stiffness >= _FIRST_STIFFNESS:
             stiffness, gap = np.inf, budget.relative_gap * objective
-        accuracy = SMALLEST_GAP * objective if is_confirming else _ROUND_ACCURACY * gap
+        # Conjugate gradients pay for every digit, so their last round asks for no more than the stopping test does.
+        share = 0.5 / _PROMISE_MARGIN if stiffness == np.inf and not factored else _ROUND_ACCURACY
+        accuracy = SMALLEST_GAP * objective if is_confirming else share * gap
         scores_before, spent_before = state.scores.copy(), budget.spent
         state, promised = newton.run_round(design, loss, state, stiffness, reach, accuracy)
         last_gap, (objective, gap) = gap, newton.measure(design, loss, state)

@@ -25,12 +25,15 @@ _MOST_DUAL_ITERATIONS = 1000
 def solve_l2(prepared: Prepared, loss: Loss, budget: Budget, dual: bool | str = "auto") -> Solution:
     """Minimise ½|w|² + loss. Coordinate descent on the dual hands over to Newton's method if it stalls."""
     matrix = prepared.matrix
-    if prepared.factored if dual == "auto" else not dual:
+    # A squared loss that bends every row, of more rows than features, has a nearly singular dual.
+    is_ridge = loss.squared and loss.lower[0] == loss.upper[0] and matrix.n_rows > matrix.width
+    if prepared.factored or is_ridge if dual == "auto" else not dual:
         return solve_by_newton(matrix, loss, budget, prepared.factored, prepared.row_norm)
-    solution = solve_by_descent(matrix, loss, budget, min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2))
-    if solution.converged:
-        return solution
     factored = prepared.factored or matrix.width <= _FACTORED_AFTER_STALL
+    most_passes = min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2)
+    solution = solve_by_descent(matrix, loss, budget, most_passes, is_patient=not (factored or loss.squared))
+    if solution.converged or budget.is_spent:
+        return solution
     return solve_by_newton(matrix, loss, budget, factored, prepared.row_norm, solution)
 
 
