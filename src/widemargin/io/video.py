@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin._runtime.files import atomic_path
+from widemargin._runtime.files import atomic_write
 from widemargin.io.images import check_size
 
 VIDEO_SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"])
@@ -69,13 +69,15 @@ def read_video(path: str | os.PathLike[str]) -> Iterator[Video]:
 
 
 def _upright_frames(path: str | os.PathLike[str], frames: Iterator[Any], rate: Fraction) -> Iterator[Frame]:
-    start = None
+    # PyAV's own converter is kept for the thread, and its workers would not survive a fork.
+    start, converter = None, _pyav().video.reformatter.VideoReformatter()
     with _explained(path):
         for index, frame in enumerate(frames):
             check_size(frame.width, frame.height)
             seconds = float(index / rate) if frame.time is None else frame.time
             start = seconds if start is None else start
-            yield Frame(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)), seconds - start)
+            pixels = converter.reformat(frame, format="rgb24").to_ndarray()
+            yield Frame(np.rot90(pixels, round(frame.rotation / 90)), seconds - start)
     if start is None:
         raise ValueError(f"{path} has no frames")
 
@@ -96,8 +98,7 @@ def write_video(path: str | os.PathLike[str], rate: Fraction) -> Iterator[Callab
 
     with (
         _explained(path, "cannot be written"),
-        atomic_path(path) as temporary,
-        open(temporary, "wb") as file,
+        atomic_write(path) as file,
         av.open(file, "w", "mp4") as container,
     ):
         stream = container.add_stream("h264", rate, {"crf": "20", "preset": "veryfast"})
