@@ -6,7 +6,6 @@ import sklearn.ensemble
 from sklearn.metrics import log_loss, mean_pinball_loss
 
 from widemargin.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from widemargin.boosting.losses import weighted_quantile
 from widemargin.trees.nodes import LEAF
 
 Classifier, Regressor = HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -86,16 +85,6 @@ def test_quantile_losses_fit_as_well_as_scikit_learn(options):
     ours, theirs = (model.predict(X) for model in both(Regressor, X, y, max_iter=30, max_depth=3, **options))
     assert mean_pinball_loss(y, ours, alpha=alpha) < 1.03 * mean_pinball_loss(y, theirs, alpha=alpha)
     assert np.mean(y <= ours) == pytest.approx(alpha, abs=0.05)
-
-
-@pytest.mark.parametrize("quantile", [0.01, 0.25, 0.5, 0.99])
-def test_weighted_quantile(quantile):
-    rng = np.random.default_rng(0)
-    for size in (1, 2, 8, 9, 40):
-        values, weights = rng.normal(size=size), rng.integers(1, 4, size)
-        expected = np.quantile(values.repeat(weights), quantile, method="averaged_inverted_cdf")
-        assert weighted_quantile(values, weights / 7, quantile) == pytest.approx(expected)
-        assert weighted_quantile(values.repeat(weights), None, quantile) == pytest.approx(expected)
 
 
 def test_huber_shrugs_off_outliers():

@@ -38,3 +38,14 @@ def test_columns_come_sorted_without_their_common_value(form, n_rows):
             np.testing.assert_array_equal(np.sort(block.rows[entries]), np.flatnonzero(column != common))
             seen += 1
     assert seen == X.shape[1]
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_values_alone_are_sorted_alike_and_leave_the_table_as_it_was(form):
+    X, rows = awkward_table(9000), np.arange(9000, dtype=np.int32)
+    table = form(X)
+    alone, followed = (map_sorted_columns(copy.deepcopy, table, rows, 2, with_rows) for with_rows in (False, True))
+    for ours, theirs in zip(alone, followed, strict=True):
+        np.testing.assert_array_equal(ours.starts, theirs.starts)
+        np.testing.assert_array_equal(ours.values, theirs.values)
+    np.testing.assert_array_equal(table if form is np.array else table.toarray(), X)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from widemargin._runtime.threads import thread_count
 from widemargin.boosting.adaboost_base import AdaBooster, Round
 from widemargin.boosting.base import Floats, class_positions, find_classes, weighty_rows
-from widemargin.boosting.losses import softmax, two_class_probabilities
+from widemargin.boosting.outputs import best_classes, softmax, two_class_probabilities
 from widemargin.boosting.reweighting import Labels, first_weights, samme_update
 from widemargin.boosting.rules import RULES, Logit
 from widemargin.trees.bucket_stumps import BucketStumps, suits_buckets
@@ -179,7 +179,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
             self.forest_.add_scores(X, votes, self.n_jobs, (first, stop))
             return
         for estimator, coefficient in zip(self.estimators_[first:stop], self.estimator_weights_[first:], strict=False):
-            votes[self._votes_of(estimator, X), np.arange(X.shape[0])] += coefficient
+            votes += (self.classes_[:, None] == np.ravel(estimator.predict(X))) * coefficient
 
     def _map_votes(self, X: Any, finish: Callable[[Floats, float], NDArray[Any]]) -> NDArray[Any]:
         """`finish` takes each class's sum of coefficients, or a classical rule's one score; and the sum of them all."""
@@ -209,9 +209,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
         return (votes * (n_classes / (n_classes - 1) / total) - 1 / (n_classes - 1)).T
 
     def _labels(self, votes: Floats, total: float) -> NDArray[Any]:
-        if len(votes) > 2:
-            return self.classes_.take(votes.argmax(axis=0))
-        return self.classes_.take(votes[-1] > (votes[0] if len(votes) == 2 else 0), mode="clip")
+        return best_classes(self.classes_, votes)
 
     def _probabilities(self, votes: Floats, total: float) -> Floats:
         decision = self._decision(votes, total)

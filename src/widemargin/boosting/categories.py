@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from widemargin._estimator.tables import numeric_table
+from widemargin._estimator.tables import numeric_table, plain_frame_names
 from widemargin.trees.nodes import CODES_PER_SET
 
 #: For each feature, the category of each code; None where the feature is numeric.
@@ -70,9 +70,16 @@ def encode(X: Any, books: dict[int, dict[Any, int]], estimator: BaseEstimator) -
     table = np.empty(X.shape, order="F")
     table[:, list(books)] = codes
     if numeric:
-        part = X[:, numeric] if isinstance(X, np.ndarray) else _safe_indexing(X, numeric, axis=1)
-        table[:, numeric] = numeric_table(part, estimator)
+        part = X[:, numeric] if isinstance(X, np.ndarray) else _columns(X, numeric)
+        table[:, numeric] = numeric_table(part.to_numpy() if plain_frame_names(part) else part, estimator)
     return numeric_table(table, estimator)
+
+
+def _columns(frame: Any, features: int | list[int]) -> Any:
+    """By name where pandas allows, which takes a fifth of the time."""
+    if hasattr(frame, "iloc") and isinstance(features, int) and frame.columns.is_unique:
+        return frame[frame.columns[features]]
+    return _safe_indexing(frame, features, axis=1)
 
 
 def _factorise(X: Any, feature: int) -> tuple[list[Any], NDArray[np.intp]]:
@@ -80,7 +87,9 @@ def _factorise(X: Any, feature: int) -> tuple[list[Any], NDArray[np.intp]]:
     if scipy.sparse.issparse(X):
         column = X[:, [feature]].toarray().ravel()
     else:
-        column = X[:, feature] if isinstance(X, np.ndarray) else _safe_indexing(X, feature, axis=1)
+        column = X[:, feature] if isinstance(X, np.ndarray) else _columns(X, feature)
+    if getattr(column.dtype, "name", "") == "category" and len(column.dtype.categories) <= len(column) + CODES_PER_SET:
+        return [np.nan, *column.dtype.categories.tolist()], column.array.codes.astype(np.intp) + 1
     if hasattr(column, "factorize"):  # pandas does this without a Python object for each row.
         positions, distinct = column.factorize(use_na_sentinel=False)
         return distinct.tolist(), positions

@@ -11,6 +11,7 @@ from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.threads import run_tasks
 from widemargin.boosting.derivatives import PADDING, add_leaf_values, sum_exponentials, write_derivatives
 from widemargin.boosting.losses import Floats, Loss
+from widemargin.boosting.quantiles import fit_leaves
 from widemargin.trees.binning import BinnedTable
 from widemargin.trees.grower import HistogramGrower, TreeSettings
 from widemargin.trees.nodes import LEAF
@@ -106,17 +107,11 @@ class Descent:
     def _refit_leaves(self, grower: HistogramGrower) -> None:
         """Give each leaf the constant that best fits its residuals."""
         nodes, drawn = grower.nodes, grower.drawn_rows()
+        rows = self._padded_y, self._padded_scores[0], self._padded_weights
+        # Rows that were not drawn go to one leaf more.
         leaves = grower.leaves if drawn is None else np.where(drawn, grower.leaves, len(nodes))
-        # NumPy sorts short integers by counting.
-        order = np.argsort(leaves.astype(np.min_scalar_type(len(nodes))), kind="stable")
-        counts = np.bincount(leaves, minlength=len(nodes))[: len(nodes)]
-        residuals, stops = (self.y - self.scores[0])[order], np.cumsum(counts)
-        weights, values = None if self.weights is None else self.weights[order], nodes["value"]
-        for leaf in np.flatnonzero(counts):
-            part = slice(stops[leaf] - counts[leaf], stops[leaf])
-            values[leaf] = self._rate * self._loss.leaf_value(
-                residuals[part], None if weights is None else weights[part]
-            )
+        values, counts = fit_leaves(*rows, leaves, len(nodes) + 1, *self._loss.leaf_rule())
+        nodes["value"] = self._rate * values[:-1]
         if self._monotonic:
             _restore_order(nodes, counts, self._monotonic)
 

@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import StrOptions
 from widemargin.boosting import losses
 from widemargin.boosting.base import Floats, class_positions, find_classes, weighty_rows
 from widemargin.boosting.gradient_base import GradientBooster
+from widemargin.boosting.outputs import best_classes
 
 
 class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
@@ -130,7 +131,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, GradientBooster):
         return losses.Exponential()
 
     def _labels(self, scores: Floats) -> NDArray[Any]:
-        return self.classes_.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0), mode="clip")
+        return best_classes(self.classes_, scores)
 
     def _probabilities(self, scores: Floats) -> Floats:
         return self._loss.prediction(scores) if len(self.classes_) > 1 else np.ones_like(scores.T)

@@ -12,49 +12,19 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from widemargin.boosting import derivatives
+from widemargin.boosting.outputs import softmax, two_class_probabilities
+from widemargin.boosting.quantiles import weighted_quantile
 
 Floats = NDArray[np.float64]
 
 _TINY = 10 * float(np.finfo(np.float64).eps)
-_LARGEST_EXPONENT = 700.0
-
-
-def weighted_quantile(values: Floats, weights: Floats | None, quantile: float) -> float:
-    """The middle of the values that minimise the pinball loss. Whole weights act as repeated values."""
-    if weights is None:
-        position = quantile * len(values)
-        ranks = np.clip([np.ceil(position * (1 - 1e-12)) - 1, position * (1 + 1e-12)], 0, len(values) - 1).astype(int)
-        parted = np.partition(values, ranks[1])
-        return float(parted[ranks[1]] if ranks[0] == ranks[1] else parted[: ranks[1]].max() / 2 + parted[ranks[1]] / 2)
-    order = np.argsort(values)
-    cumulative = np.cumsum(weights[order])
-    ranks = np.searchsorted(cumulative, quantile * cumulative[-1] * np.array([1 - 1e-12, 1 + 1e-12]))
-    return float((values[order[np.minimum(ranks, len(values) - 1)]] / 2).sum())
-
-
-def softmax(scores: Floats) -> Floats:
-    """Probabilities of shape (n_rows, n_classes), computed in place from scores of shape (n_classes, n_rows)."""
-    scores -= scores.max(axis=0)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
-    return scores.T
-
-
-def two_class_probabilities(log_odds: Floats) -> Floats:
-    """Probabilities of shape (n_rows, 2)."""
-    odds_against = np.empty((2, len(log_odds)))
-    odds_against[0] = log_odds
-    np.negative(log_odds, out=odds_against[1])
-    # NumPy's exp is vectorised, and SciPy's expit is not.
-    np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
-    return np.reciprocal(odds_against + 1).T
 
 
 class Loss(ABC):
     kind: ClassVar[int]
     #: Whether the score is a logarithm, so that the Hessian can vanish and a Newton step needs a bound.
     logarithmic: ClassVar[bool] = False
-    #: Whether each leaf is set by `leaf_value` after the tree is grown.
+    #: Whether each leaf is set by `leaf_rule` after the tree is grown.
     refits_leaves: ClassVar[bool] = False
     #: The quantile, or Huber's threshold.
     parameter = 0.0
@@ -83,8 +53,9 @@ class Loss(ABC):
     def adapt(self, y: Floats, scores: Floats, weights: Floats | None) -> None:  # noqa: B027
         """Prepare for a round."""
 
-    def leaf_value(self, residuals: Floats, weights: Floats | None) -> float:
-        return weighted_quantile(residuals, weights, self.parameter)
+    def leaf_rule(self) -> tuple[float, float]:
+        """The quantile and the reach that `widemargin.boosting.quantiles.fit_leaves` takes."""
+        return self.parameter, 0.0
 
 
 class SquaredError(Loss):
@@ -104,7 +75,7 @@ class Pinball(Loss):
         self.parameter = float(quantile)
 
     def baseline(self, y: Floats, weights: Floats | None) -> Floats:
-        return np.array([self.leaf_value(y, weights)])
+        return np.array([weighted_quantile(y, weights, self.parameter)])
 
     def pointwise(self, y: Floats, scores: Floats) -> Floats:
         residuals = y - scores[0]
@@ -138,9 +109,8 @@ class Huber(Loss):
     def adapt(self, y: Floats, scores: Floats, weights: Floats | None) -> None:
         sizes = np.abs(y - scores[0])
         self.parameter = weighted_quantile(sizes, weights, self.quantile)
-        if (
-            self.parameter == 0 and sizes.any()
-        ):  # A threshold of zero would learn nothing from a mostly constant target.
+        # A threshold of zero would learn nothing from a mostly constant target.
+        if self.parameter == 0 and sizes.any():
             self.parameter = weighted_quantile(sizes[sizes > 0], None if weights is None else weights[sizes > 0], 0.5)
 
     def pointwise(self, y: Floats, scores: Floats) -> Floats:
@@ -148,9 +118,8 @@ class Huber(Loss):
         inner = np.minimum(sizes, self._first_threshold)
         return inner * (sizes - inner / 2)
 
-    def leaf_value(self, residuals: Floats, weights: Floats | None) -> float:
-        median = weighted_quantile(residuals, weights, 0.5)
-        return median + float(np.average(np.clip(residuals - median, -self.parameter, self.parameter), weights=weights))
+    def leaf_rule(self) -> tuple[float, float]:
+        return 0.5, self.parameter
 
 
 class Poisson(Loss):

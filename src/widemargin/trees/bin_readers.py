@@ -22,6 +22,8 @@ Rows = NDArray[np.int32]
 Entries = tuple[Integers, Rows, Bytes]
 
 _ROWS_PER_TILE, _VALUES_PER_TASK = 64, 1 << 19
+# Columns are listed a few at a time to save memory, but enough to fill the cache lines that are read.
+_FEWEST_LISTED_COLUMNS = 16
 
 
 class DenseReader:
@@ -29,13 +31,16 @@ class DenseReader:
         self._matrix, self._rows, self._tables, self._n_threads = as_matrix(X), rows, tables, n_threads
 
     def entries(self, columns: Records) -> Entries:
-        by_column = np.empty((len(columns), len(self._rows)), np.uint8)
-        self._write(columns, by_column.ravel(), (len(self._rows), 1))
-        rows, bins = [np.empty(0, np.int32)], [np.empty(0, np.uint8)]
-        for column, default in zip(by_column, columns["default_bin"].tolist(), strict=True):
-            found = np.flatnonzero(column != default)
-            rows.append(found.astype(np.int32))
-            bins.append(column[found])
+        n_rows, rows, bins = len(self._rows), [np.empty(0, np.int32)], [np.empty(0, np.uint8)]
+        width = max(_FEWEST_LISTED_COLUMNS, _VALUES_PER_TASK // n_rows + 1)
+        by_column = np.empty((min(width, len(columns)), n_rows), np.uint8)
+        for first in range(0, len(columns), width):
+            some = columns[first : first + width]
+            self._write(some, by_column.ravel(), (n_rows, 1))
+            for column, default in zip(by_column, some["default_bin"].tolist(), strict=False):
+                found = np.flatnonzero(column != default)
+                rows.append(found.astype(np.int32))
+                bins.append(column[found])
         return np.array([len(found) for found in rows[1:]], np.int64), np.concatenate(rows), np.concatenate(bins)
 
     def write_rows(self, columns: Records, out: Bytes, stride: int) -> None:

@@ -98,10 +98,10 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
     sparse &= sparse.sum() >= _FEWEST_SPARSE_COLUMNS
     columns["row_byte"] = np.where(sparse, -1, _starts(~sparse))
     reader = (DenseReader if isinstance(X, np.ndarray) else SparseReader)(X, rows, tables, n_threads)
-    lengths, entry_rows, entry_bins = reader.entries(columns[sparse])
+    lengths = np.zeros(len(columns), np.int64)
+    lengths[sparse], entry_rows, entry_bins = reader.entries(columns[sparse])
     entries = entry_rows, entry_bins
-    columns["stop_entry"][sparse] = lengths
-    columns["first_entry"], columns["stop_entry"] = _starts(columns["stop_entry"]), np.cumsum(columns["stop_entry"])
+    columns["first_entry"], columns["stop_entry"] = _starts(lengths), np.cumsum(lengths)
     bundles = find_bundles(len(rows), columns, *entries)
     spreads = _place_tallies(columns, sparse, bundles)
 
@@ -115,6 +115,10 @@ def bin_table(X: Any, rows: Rows, edges: Edges, n_categories: Integers, monotoni
         by_row[:, place], unbundled[bundle.columns] = bundle.codes, False
     sparse_rows = _entries_by_row(len(rows), columns, unbundled, *entries)
     byte_columns = _copy_by_column(by_row, columns, *entries)
+    # A column with a byte for each row needs its entries no longer.
+    kept = np.repeat(columns["byte_column"] < 0, lengths)
+    lengths[columns["byte_column"] >= 0], entries = 0, (entry_rows[kept], entry_bins[kept])
+    columns["first_entry"], columns["stop_entry"] = _starts(lengths), np.cumsum(lengths)
     return BinnedTable(len(rows), n_dense, columns, tables, row_bins, spreads, *sparse_rows, byte_columns, *entries)
 
 

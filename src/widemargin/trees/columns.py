@@ -25,6 +25,8 @@ Rows = NDArray[np.int32]
 
 _BLOCK_ENTRIES, _CACHED_VALUES = 1 << 15, 1 << 21
 _ROWS_PER_TILE = 64
+# A column this long repays a call of its own to sort it.
+_SORTED_ALONE = 512
 # Sorted entries are fetched this far ahead, to cover a trip to main memory.
 _LOOK_AHEAD = 96
 
@@ -42,10 +44,12 @@ class SortedColumns(NamedTuple):
     values: Floats
 
 
-def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int) -> list[Result]:
+def map_sorted_columns(
+    function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int, with_rows: bool = True
+) -> list[Result]:
     """Apply `function` to ``X[rows]``, a block of columns at a time and in their order. `rows` must ascend.
 
-    A block's arrays last only for the call.
+    A block's arrays last only for the call. Unless asked `with_rows`, its `rows` may be empty.
     """
     room = _Room()
     if isinstance(X, np.ndarray):
@@ -60,8 +64,12 @@ def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows
 
         def read(first: int, stop: int) -> SortedColumns:
             starts = np.arange(stop - first) * len(rows)
-            stops, found, values = starts.copy(), *room.entries("read", (stop - first) * len(rows))
+            size, alone = (stop - first) * len(rows), not with_rows and len(rows) >= _SORTED_ALONE
+            stops, values = starts.copy(), room.array("read values", size, np.float64)
+            found = room.array("read rows", 0 if alone else size, np.int32)
             _read_dense(matrix, rows, first, common[first:stop], stops, found, values)
+            if alone:
+                return _sort_values(first, common[first:stop], starts, stops, values)
             return _sort(room, first, common[first:stop], starts, stops, found, values)
 
     else:
@@ -73,9 +81,10 @@ def map_sorted_columns(function: Callable[[SortedColumns], Result], X: Any, rows
         edges = sorted({0, *cuts.tolist(), X.shape[1]})
 
         def read(first: int, stop: int) -> SortedColumns:
-            return _sort(
-                room, first, np.zeros(stop - first), bounds[first:stop], bounds[first + 1 : stop + 1], found, values
-            )
+            block = first, np.zeros(stop - first), bounds[first:stop], bounds[first + 1 : stop + 1]
+            if not with_rows and bounds[stop] - bounds[first] >= _SORTED_ALONE * (stop - first):
+                return _sort_values(*block, values)
+            return _sort(room, *block, found, values)
 
     return run_tasks(lambda block: function(read(*block)), pairwise(edges), n_threads)
 
@@ -90,6 +99,15 @@ class _Room(threading.local):
 
     def entries(self, name: str, count: int) -> tuple[Rows, Floats]:
         return self.array(f"{name} rows", count, np.int32), self.array(f"{name} values", count, np.float64)
+
+
+def _sort_values(first: int, common: Floats, starts: Positions, stops: Positions, values: Floats) -> SortedColumns:
+    """Sort each column in place and close the gaps, in a quarter of the memory that following the rows takes."""
+    new_starts, block = np.concatenate([[0], np.cumsum(stops - starts)]), values[starts[0] :]
+    for start, stop, place in zip(starts.tolist(), stops.tolist(), new_starts.tolist(), strict=False):
+        values[start:stop].sort()
+        block[place : place + stop - start] = values[start:stop]
+    return SortedColumns(first, common, new_starts, np.empty(0, np.int32), block[: new_starts[-1]])
 
 
 def _sort(
@@ -125,7 +143,8 @@ def _read_dense(
                 position = element(rows, index) * matrix.row_step + offset
                 prefetch_value(matrix, position + _ROWS_PER_TILE * matrix.row_step)
                 value = stored_value(matrix, position)
-                put(found, cursor, index)
+                if len(found):
+                    put(found, cursor, index)
                 put(values, cursor, value)
                 cursor += value != skipped
             stops[column] = cursor

@@ -50,7 +50,8 @@ def find_edges(
         _cut_columns(block, row_weights, len(rows), total, max_bins, min_leaf, distinct, n_edges, n_missing, values)
         return Edges(n_edges, n_missing, block.common, lengths / len(rows), values[: n_edges.sum()])
 
-    return Edges(*map(np.concatenate, zip(*map_sorted_columns(cut, X, rows, n_threads), strict=True)))
+    blocks = map_sorted_columns(cut, X, rows, n_threads, with_rows=weights is not None)
+    return Edges(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 @inlined

@@ -237,7 +237,7 @@ def _route(table: BinnedTable, w: Workspace, column: Any, node: Any) -> None:
     for value in range(column.n_bins):
         put(w.routing, value ^ flip, value <= last_left if numeric else element(w.sets, first + value) != 0)
     put(w.routing, column.n_bins ^ flip, node.missing_left)
-    for entry in range(column.first_entry, column.stop_entry if column.byte_column < 0 else 0):
+    for entry in range(column.first_entry, column.stop_entry):
         put(w.routing, N_BYTES + element(table.entry_rows, entry), element(table.entry_bins, entry) ^ flip)
 
 
@@ -249,7 +249,7 @@ def _finish_partition(table: BinnedTable, w: Workspace) -> None:
     left.rider_count = right.rider_start - left.rider_start
     right.rider_count = node.rider_count - left.rider_count
     column = table.columns[node.column]
-    for entry in range(column.first_entry, column.stop_entry if column.byte_column < 0 else 0):
+    for entry in range(column.first_entry, column.stop_entry):
         put(w.routing, N_BYTES + element(table.entry_rows, entry), 0)
     if s.tallying:
         w.work[s.large].histogram, node.histogram = node.histogram, NONE

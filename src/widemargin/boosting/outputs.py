@@ -1,0 +1,51 @@
+"""From raw scores, of shape (n_outputs, n_rows), to classes and probabilities."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin._runtime.jit import compiled
+from widemargin._runtime.simd import element
+from widemargin.trees.intrinsics import put
+
+Floats = NDArray[np.float64]
+
+_LARGEST_EXPONENT = 700.0
+
+
+def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    """The class of each row's highest score, the first of any that tie. A lone score is that of the later class."""
+    if len(scores) <= 2:
+        return classes.take(scores[-1] > (scores[0] if len(scores) == 2 else 0), mode="clip")
+    positions = np.zeros(scores.shape[1], np.intp)
+    _find_highest(np.ascontiguousarray(scores), scores[0].copy(), positions)
+    return classes.take(positions)
+
+
+@compiled(_nrt=False)
+def _find_highest(scores: Floats, highest: Floats, positions: NDArray[np.intp]) -> None:
+    """NumPy's argmax would transpose the scores, and then make a call for each row."""
+    for output in range(1, len(scores)):
+        for row in range(len(positions)):
+            score, best = element(scores, output * len(positions) + row), element(highest, row)
+            put(positions, row, output if score > best else element(positions, row))
+            put(highest, row, score if score > best else best)
+
+
+def softmax(scores: Floats) -> Floats:
+    """Probabilities of shape (n_rows, n_classes), computed in place from scores of shape (n_classes, n_rows)."""
+    scores -= scores.max(axis=0)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return scores.T
+
+
+def two_class_probabilities(log_odds: Floats) -> Floats:
+    """Probabilities of shape (n_rows, 2)."""
+    odds_against = np.empty((2, len(log_odds)))
+    odds_against[0] = log_odds
+    np.negative(log_odds, out=odds_against[1])
+    # NumPy's exp is vectorised, and SciPy's expit is not.
+    np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
+    return np.reciprocal(odds_against + 1).T
