@@ -1,11 +1,9 @@
 """Boosting beside scikit-learn, LightGBM and XGBoost. docs/benchmarks/boosting.md has the method and the figures."""
 
 import argparse
-import ctypes
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import datasets
 import lightgbm
@@ -13,7 +11,7 @@ import numpy as np
 import scipy.sparse
 import sklearn.ensemble
 import xgboost
-from harness import DATA, best_time, geometric_mean, print_row, print_table
+from harness import DATA, best_time, geometric_mean, print_row, print_table, with_added_memory
 from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.metrics import log_loss, mean_squared_error
 from threadpoolctl import threadpool_limits
@@ -73,26 +71,27 @@ def fit_estimator(module, X, y, n_classes, rounds, **options):
     return model.predict_proba if n_classes else model.predict
 
 
-def fit_widemargin(X, y, n_classes, rounds, threads):
-    return fit_estimator(boosting, X, y, n_classes, rounds, n_jobs=threads)
+def fit_widemargin(X, y, n_classes, rounds, threads, **settings):
+    return fit_estimator(boosting, X, y, n_classes, rounds, n_jobs=threads, **settings)
 
 
 def fit_sklearn(X, y, n_classes, rounds, threads):
     return fit_estimator(sklearn.ensemble, X, y, n_classes, rounds)
 
 
-def fit_lightgbm(X, y, n_classes, rounds, threads):
+def fit_lightgbm(X, y, n_classes, rounds, threads, **settings):
     objective = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     options = {"objective": objective, "num_class": n_classes if n_classes > 2 else 1, "num_threads": threads}
-    model = lightgbm.train(options | {"verbose": -1, "metric": "none"}, lightgbm.Dataset(X, y), rounds)
+    model = lightgbm.train(options | {"verbose": -1, "metric": "none"} | settings, lightgbm.Dataset(X, y), rounds)
     return partial(model.predict, num_threads=threads)
 
 
-def fit_xgboost(X, y, n_classes, rounds, threads):
+def fit_xgboost(X, y, n_classes, rounds, threads, **settings):
     objective = {0: "reg:squarederror", 2: "binary:logistic"}.get(n_classes, "multi:softprob")
     options = {"objective": objective, "eta": 0.1, "nthread": threads, "num_class": n_classes if n_classes > 2 else 0}
     shape = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
-    return xgboost.train(options | shape, xgboost.QuantileDMatrix(X, y, nthread=threads), rounds).inplace_predict
+    table = xgboost.QuantileDMatrix(X, y, nthread=threads, max_bin=settings.get("max_bin"))
+    return xgboost.train(options | shape | settings, table, rounds).inplace_predict
 
 
 LIBRARIES = {
@@ -101,6 +100,12 @@ LIBRARIES = {
     "XGBoost": fit_xgboost,
     "scikit-learn": fit_sklearn,
 }
+
+
+def loss_of(predicted, y, n_classes):
+    if n_classes > 2:
+        predicted = predicted / predicted.sum(axis=1, keepdims=True, dtype=np.float64)
+    return (log_loss if n_classes else mean_squared_error)(y, predicted)
 
 
 def one_row_time(predict, X):
@@ -125,10 +130,7 @@ def gradient_boosting(options):
                     fit_time, predict = best_time(fit, budget=0.6)
                     predict_time, predicted = best_time(partial(predict, X_test), budget=0.15)
                     row_time = one_row_time(predict, X_test)
-                if n_classes > 2:
-                    predicted = predicted / predicted.sum(axis=1, keepdims=True, dtype=np.float64)
-                loss = (log_loss if n_classes else mean_squared_error)(y_test, predicted)
-                results.append((fit_time, predict_time * 1e3, row_time * 1e6, loss))
+                results.append((fit_time, predict_time * 1e3, row_time * 1e6, loss_of(predicted, y_test, n_classes)))
             fits, batches, rows, losses = zip(*results, strict=True)
             ratios[threads].append(ratio(fits))
             cells = [joined(fits), ratio(fits), joined(batches), ratio(batches), joined(rows), joined(losses, 4)]
@@ -177,19 +179,11 @@ def adaboost(options):
         print_row([table, joined(rounds), *cells, joined(rows), joined(scores, 4)])
 
 
-def resident_megabytes(field):
-    return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if line.startswith(field)) / 1024
-
-
 def memory_of_fit(name, table, rounds, threads):
     """How far a fit raises the resident memory of a process that already holds the table and the library."""
     X, y, _, _, n_classes = load(table)
     LIBRARIES[name](X[:300], y[:300], n_classes, 1, threads)
-    ctypes.CDLL(None).malloc_trim(0)  # Freed memory that is still resident would hide part of the rise.
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = resident_megabytes("VmRSS")
-    LIBRARIES[name](X, y, n_classes, rounds, threads)
-    return resident_megabytes("VmHWM") - before
+    return with_added_memory(partial(LIBRARIES[name], X, y, n_classes, rounds, threads))[1]
 
 
 def memory(options):
