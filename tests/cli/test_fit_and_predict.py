@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 import widemargin
-from widemargin.io.tables import delimited
+from widemargin.io.tables import reading
 
 HEADER = ["customer_id", "town", "size", "sold", "price", "verdict"]
 
@@ -128,7 +128,7 @@ def test_text_stays_text_in_a_spreadsheet(run):
 def test_batches_give_what_one_piece_does_and_a_late_fault_keeps_the_old_output(run, run_command, monkeypatch):
     run("fit sales.csv --target price --model gbdt")
     whole = run("predict sales.wm sales.csv").out
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1024)
     run("predict sales.wm sales.csv --out out.csv")
     assert Path("out.csv").read_text() == whole
     write("bad.csv", [*sales(), ["1", "Oslo", "big", "2024-01-01", "1", "dear"]])

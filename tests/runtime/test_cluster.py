@@ -12,7 +12,7 @@ import toy_scenes
 
 from widemargin._runtime import cluster
 from widemargin._runtime.cluster import Shared, cluster_threads, map_tasks, use_scheduler
-from widemargin.io.tables import delimited
+from widemargin.io.tables import reading
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def test_tuning(both_ways, options):
 
 
 def test_batch_prediction(both_ways, run_command, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 4096)
     rows = np.random.default_rng(0).normal(size=(600, 2))
     Path("rows.csv").write_text("a,b,c\n" + "".join(f"{a},{b},{a * b > 0}\n" for a, b in rows))
     assert run_command("fit", "rows.csv").status == 0

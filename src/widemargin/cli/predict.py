@@ -50,6 +50,6 @@ def command(
     fitted.estimator.set_params(n_jobs=jobs)
     with use_scheduler(scheduler), atomic_write(out) if out else nullcontext(sys.stdout.buffer) as file:
         file.writelines(
-            predictions_as_csv(fitted, iter_rows(data, options), ids=ids or (), probabilities=probabilities)
+            predictions_as_csv(fitted, iter_rows(data, options, jobs), ids=ids or (), probabilities=probabilities)
         )
         file.flush()

@@ -5,26 +5,26 @@ Rows are kept sparse, and nothing here allocates by the size of an index.
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import gzip
-import lzma
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+import re
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.io import libsvm_scanner as scanner
+from widemargin.io.compressed import open_bytes
+from widemargin.io.lines import iter_blocks, split_lines
 
 CHUNK_BYTES = 8 << 20
 MAX_LINE_BYTES = 256 << 20
+_BYTES_FOR_THREADS = 1 << 18
+_NEWLINE = ord("\n")
 _QUOTED_BYTES = 40
-_OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+_NUMBER = re.compile(rb"(\d+:)?([^\s#]+)")
 _OUT_OF_RANGE = -1
 _COMPLAINTS = {
     scanner.BAD_LABEL: "expected a finite number as the label, found {}",
@@ -43,20 +43,22 @@ class LibsvmData(NamedTuple):
     y: np.ndarray
 
 
-def read_libsvm(path: str | os.PathLike[str]) -> LibsvmData:
+def read_libsvm(path: str | os.PathLike[str], n_jobs: int | None = None) -> LibsvmData:
     """Read a whole file, which may be compressed (`.gz`, `.bz2`, `.xz`).
 
     Column `j` is index `j`, so column 0 is empty where the file counts from 1, and training and test files agree
     without a guess. `used_columns` and `select_columns` drop the empty columns.
     """
-    return concatenate(list(iter_libsvm(path)))
+    return concatenate(list(iter_libsvm(path, n_jobs=n_jobs)))
 
 
-def iter_libsvm(path: str | os.PathLike[str], chunk_bytes: int = CHUNK_BYTES) -> Iterator[LibsvmData]:
+def iter_libsvm(
+    path: str | os.PathLike[str], chunk_bytes: int = CHUNK_BYTES, n_jobs: int | None = None
+) -> Iterator[LibsvmData]:
     """Yield the rows of about `chunk_bytes` of text at a time. Each chunk is as wide as its own largest index needs."""
     is_empty = True
     with open_bytes(path) as stream:
-        for X, labels in iter_rows(stream, str(path), chunk_bytes=chunk_bytes):
+        for X, labels in iter_rows(stream, str(path), chunk_bytes=chunk_bytes, n_jobs=n_jobs):
             is_empty = False
             yield LibsvmData(X, labels[:, 0])
     if is_empty:
@@ -97,66 +99,77 @@ def select_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array
     return sparse.csr_array((X.data[kept], places[kept], row_ends), shape=shape)
 
 
-@contextmanager
-def open_bytes(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open `path` for reading, decompressing by its suffix. Damage met while reading is reported with the path."""
-    with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
-        try:
-            yield stream
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            raise ValueError(f"{path} cannot be read: {error}") from None
-
-
 def iter_rows(
-    stream: IO[bytes], name: str, *, n_labels: int = 1, first_line: int = 1, chunk_bytes: int = CHUNK_BYTES
+    stream: IO[bytes],
+    name: str,
+    *,
+    n_labels: int = 1,
+    first_line: int = 1,
+    chunk_bytes: int = CHUNK_BYTES,
+    n_jobs: int | None = None,
 ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
     """Yield the rest of `stream` as rows and their `(n_rows, n_labels)` leading numbers."""
-    for text in _whole_lines(stream, chunk_bytes):
-        if len(text) - text.rfind(b"\n", 0, -1) > MAX_LINE_BYTES:
-            line = first_line + text.count(b"\n", 0, -1)
+    for text in iter_blocks(stream, chunk_bytes, MAX_LINE_BYTES):
+        if len(text) > MAX_LINE_BYTES and not (text[-1 - MAX_LINE_BYTES : -1] == _NEWLINE).any():
+            line = first_line + np.count_nonzero(text[:-1] == _NEWLINE)
             raise ValueError(f"{name}, line {line}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-        if first_line == 1:
-            text = text.removeprefix(codecs.BOM_UTF8)
-        X, labels, n_lines = _parse(text, n_labels, name, first_line)
+        if first_line == 1 and text[:3].tobytes() == codecs.BOM_UTF8:
+            text = text[3:]
+        try:
+            X, labels, n_lines = _parse(text, n_labels, n_jobs)
+        except _Fault as fault:
+            status, at = fault.args
+            words = text[at : at + _QUOTED_BYTES].tobytes().partition(b"\n")[0].split()
+            found = repr(words[0].decode(errors="replace")) if words else "the end of the line"
+            line = first_line + np.count_nonzero(text[:at] == _NEWLINE)
+            raise ValueError(f"{name}, line {line}: {_COMPLAINTS[status].format(found)}") from None
         first_line += n_lines
         if len(labels):
             yield X, labels
 
 
-def _whole_lines(stream: IO[bytes], chunk_bytes: int) -> Iterable[bytes]:
-    while text := stream.read(chunk_bytes):
-        text += stream.readline(MAX_LINE_BYTES)
-        yield text if text.endswith(b"\n") else text + b"\n"
+class _Fault(Exception):
+    """Its arguments are a key of `_COMPLAINTS` and the place of the word at fault."""
 
 
-def _parse(text: bytes, n_labels: int, name: str, first_line: int) -> tuple[sparse.csr_array, np.ndarray, int]:
-    def complaint(status: int, at: int) -> ValueError:
-        words = text[at : at + _QUOTED_BYTES].partition(b"\n")[0].split()
-        found = repr(words[0].decode(errors="replace")) if words else "the end of the line"
-        line = first_line + text.count(b"\n", 0, at)
-        return ValueError(f"{name}, line {line}: {_COMPLAINTS[status].format(found)}")
+def _parse(text: np.ndarray, n_labels: int, n_jobs: int | None) -> tuple[sparse.csr_array, np.ndarray, int]:
+    """A block's rows, their labels, and its number of lines. Each colon has a place for a value, as most are one."""
+    n_threads = thread_count(n_jobs) if len(text) > _BYTES_FOR_THREADS else 1
+    edges, (lines, colons) = split_lines(text, b"\n:", n_threads)
+    values, columns = np.empty(colons[-1]), np.empty(colons[-1], np.int32)
 
-    codes = np.frombuffer(text, np.uint8)
-    n_lines, most_values = (int(np.count_nonzero(codes == byte)) for byte in b"\n:")
-    most_numbers = most_values + min(n_lines * n_labels, len(text) // 2)
-    out = scanner.ScanBuffers(
-        numbers=np.empty(most_numbers),
-        columns=np.empty(most_values, np.int32),
-        row_ends=np.zeros(n_lines + 1, np.int32),
-        deferred=np.empty((most_numbers, 2), np.int32),
-        deferred_text=np.empty(len(text), np.uint8),
-    )
-    status, at, n_rows, n_deferred, n_deferred_bytes = scanner.scan(codes, n_labels, most_values, out)
-    if status != scanner.FINE:
-        raise complaint(status, at)
-    if n_deferred:
-        converted = np.fromstring(out.deferred_text[:n_deferred_bytes].tobytes(), sep=" ")
-        if np.isinf(converted).any():
-            raise complaint(_OUT_OF_RANGE, out.deferred[np.isinf(converted).argmax(), 1])
-        out.numbers[out.deferred[:n_deferred, 0]] = converted
-    n_values = out.row_ends[n_rows]
-    columns = out.columns[:n_values]
-    X = sparse.csr_array(
-        (out.numbers[:n_values], columns, out.row_ends[: n_rows + 1]), shape=(n_rows, int(columns.max(initial=0)) + 1)
-    )
-    return X, out.numbers[most_values : most_values + n_rows * n_labels].reshape(n_rows, n_labels).copy(), n_lines
+    def scan_part(part: int) -> scanner.ScanBuffers | _Fault:
+        n_lines, own = lines[part + 1] - lines[part], slice(colons[part], colons[part + 1])
+        most_labels = min(n_lines * n_labels, (edges[part + 1] - edges[part]) // 2)
+        places = np.empty(n_lines, np.int32), np.empty(most_labels + own.stop - own.start, np.int32)
+        out = scanner.ScanBuffers(np.empty(most_labels), values[own], columns[own], *places)
+        status, at, n_rows, n_deferred = scanner.scan(text, edges[part], edges[part + 1], n_labels, out)
+        if status != scanner.FINE:
+            return _Fault(status, at)
+        n_values = out.row_ends[n_rows - 1] if n_rows else 0
+        sizes = n_rows * n_labels, n_values, n_values, n_rows, n_deferred
+        return scanner.ScanBuffers(*(array[:size] for array, size in zip(out, sizes, strict=True)))
+
+    parts = []
+    for part in run_tasks(scan_part, range(len(edges) - 1), n_threads):
+        if isinstance(part, _Fault):
+            raise part
+        if len(part.deferred):
+            _convert_deferred(text, part)
+        parts.append(part)
+    starts = np.cumsum([0, *(len(part.values) for part in parts)], dtype=np.int32)
+    if starts[-1] < len(values):
+        values, columns = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
+    row_edges = np.concatenate([starts[:1], *(part.row_ends + at for part, at in zip(parts, starts[:-1], strict=True))])
+    X = sparse.csr_array((values, columns, row_edges), shape=(len(row_edges) - 1, int(columns.max(initial=0)) + 1))
+    return X, np.concatenate([part.labels for part in parts]).reshape(-1, n_labels), lines[-1]
+
+
+def _convert_deferred(text: np.ndarray, part: scanner.ScanBuffers) -> None:
+    words = [_NUMBER.match(text.data, at) for at in part.deferred.tolist()]
+    numbers = np.array([float(word[2]) for word in words if word])
+    if np.isinf(numbers).any():
+        raise _Fault(_OUT_OF_RANGE, part.deferred[np.isinf(numbers).argmax()])
+    is_value = np.array([bool(word and word[1]) for word in words])
+    part.values[np.isinf(part.values)] = numbers[is_value]
+    part.labels[np.isinf(part.labels)] = numbers[~is_value]

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from widemargin._runtime.files import atomic_write
-from widemargin.io.libsvm_data import MAX_LINE_BYTES, LibsvmData, concatenate, iter_rows, open_bytes
+from widemargin.io.compressed import open_bytes
+from widemargin.io.libsvm_data import MAX_LINE_BYTES, LibsvmData, concatenate, iter_rows
 from widemargin.io.libsvm_scanner import MAX_INDEX
 from widemargin.svm.libsvm.conversion import to_libsvm_model
 from widemargin.svm.libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel

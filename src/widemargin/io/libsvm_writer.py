@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from widemargin._runtime.jit import compiled, inlined
+from widemargin.io.decimals import EXACT_POWERS
 
 _DIGITS = 6
 _MOST_ENTRY_BYTES = len("2147483646:-1.23456e-308 ")
-_EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 _NEWLINE, _SPACE, _COLON, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n :+-.0e"
 
 
@@ -37,8 +37,8 @@ def _round(values: np.ndarray, digits: np.ndarray, exponents: np.ndarray) -> Non
         size, digits[k] = abs(values[k]), 0
         exponent = int(np.floor(np.log10(size)))
         shift = _DIGITS - 1 - exponent
-        if abs(shift) < len(_EXACT_POWERS):
-            scaled = size * _EXACT_POWERS[shift] if shift >= 0 else size / _EXACT_POWERS[-shift]
+        if abs(shift) < len(EXACT_POWERS):
+            scaled = size * EXACT_POWERS[shift] if shift >= 0 else size / EXACT_POWERS[-shift]
             whole = np.rint(scaled)
             if abs(scaled - whole) < 0.499999 and scaled >= 1e5 and whole < 1e6:
                 digits[k], exponents[k] = whole, exponent

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.io.tables import Table
+from widemargin.io.tables.column import ALL, Picks
 from widemargin.io.tables.table import list_names
 from widemargin.tables.categories import Categories
 from widemargin.tables.sources import Rows, SparseRows
@@ -40,11 +41,11 @@ class Column:
             return [Feature(f"{self.name}: {part}") for part in DATE_PARTS]
         return [Feature(self.name, self.categories.values if self.categories else None)]
 
-    def read(self, table: Table, unseen: Counter[str]) -> list[np.ndarray]:
+    def read(self, table: Table, unseen: Counter[str], at: Picks) -> list[np.ndarray]:
         if self.categories is None:
-            return date_parts(table.dates(self.name)) if self.kind == "date" else [table.numbers(self.name)]
+            return date_parts(table.dates(self.name)[at]) if self.kind == "date" else [table.numbers(self.name)[at]]
         texts, indices = table.distinct(self.name)
-        codes = self.categories.codes(texts)[indices]
+        codes = self.categories.codes(texts)[indices[at]]
         unseen[self.name] += int(np.isnan(codes).sum())
         return [codes]
 
@@ -59,8 +60,8 @@ class NamedInputs:
     def features(self) -> list[Feature]:
         return [feature for column in self.columns for feature in column.features]
 
-    def read(self, rows: Rows, unseen: Counter[str] | None = None) -> np.ndarray:
-        """The raw features. `unseen` counts, by column, the cells that hold none of its categories."""
+    def read(self, rows: Rows, unseen: Counter[str] | None = None, at: Picks = ALL) -> np.ndarray:
+        """The raw features of the rows `at`. `unseen` counts, by column, the cells that hold none of its categories."""
         if not isinstance(rows, Table):
             raise ValueError(f"{rows.source} is a LIBSVM file, but the model was fitted on a table with named columns.")
         absent = [column.name for column in self.columns if rows.find(column.name) is None]
@@ -69,7 +70,10 @@ class NamedInputs:
                 f"{rows.source} lacks {list_names(absent)}, which the model needs. It has {list_names(rows.names)}."
             )
         counts = Counter[str]() if unseen is None else unseen
-        return np.array([values for column in self.columns for values in column.read(rows, counts)]).T
+        raw = np.empty((len(self.features), len(rows.places[at])))
+        for feature, values in enumerate(values for column in self.columns for values in column.read(rows, counts, at)):
+            raw[feature] = values
+        return raw.T
 
     def to_state(self) -> dict[str, Any]:
         return {"columns": [[c.name, c.kind, c.categories and vars(c.categories)] for c in self.columns]}
@@ -95,12 +99,12 @@ class IndexedInputs:
     def features(self) -> list[Feature]:
         return [Feature(f"feature {index}") for index in self.indices]
 
-    def read(self, rows: Rows, unseen: Counter[str] | None = None) -> Any:
+    def read(self, rows: Rows, unseen: Counter[str] | None = None, at: Picks = ALL) -> Any:
         from widemargin.io.libsvm_data import select_columns
 
         if not isinstance(rows, SparseRows):
             raise ValueError(f"The model was fitted on a LIBSVM file, but {rows.source} is not one.")
-        values = select_columns(rows.values, self.indices)
+        values = select_columns(rows.values if at is ALL else rows.values[at], self.indices)
         return values.toarray() if self.is_dense else values
 
     def to_state(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,20 +47,22 @@ class TableModel:
     def read(self, rows: Rows, unseen: Counter[str] | None = None) -> Any:
         """The raw features of a batch of rows, as `predictor` takes them."""
         if isinstance(rows, Table) and isinstance(self.inputs, NamedInputs):
-            numbers = (column.name for column in self.inputs.columns if column.kind == "number")
-            rows.parse_ahead(filter(rows.find, numbers), self.estimator.n_jobs)
+            rows.parse_ahead(filter(rows.find, (column.name for column in self.inputs.columns)), self.estimator.n_jobs)
         return self.inputs.read(rows, unseen)
 
     def predict(self, data: Any, options: ReadOptions | None = None) -> np.ndarray:
         """Each row's label (as text) or quantity."""
-        predicted = np.concatenate([self.predictor.predict(self.read(r)) for r in iter_rows(data, options)])
+        predicted = np.concatenate([self.predictor.predict(raw) for raw in self._read_batches(data, options)])
         return predicted if self.classes is None else np.array(self.classes, object)[predicted]
 
     def predict_proba(self, data: Any, options: ReadOptions | None = None) -> np.ndarray:
         """Each row's probability of each of `classes`."""
         n_classes = len(self.classes_with_probabilities())
-        batches = (self.read(rows) for rows in iter_rows(data, options))
+        batches = self._read_batches(data, options)
         return np.concatenate([self.predictor.predict_proba(raw, n_classes) for raw in batches])
+
+    def _read_batches(self, data: Any, options: ReadOptions | None) -> Iterator[Any]:
+        return map(self.read, iter_rows(data, options, self.estimator.n_jobs))
 
     def classes_with_probabilities(self) -> list[str]:
         """`classes`, or an error that says why this model gives no probabilities."""

@@ -1,7 +1,6 @@
-"""How good predictions are."""
+"""How good predictions are. Importing scikit-learn's measures would take longer than many a fit."""
 
 import numpy as np
-from sklearn import metrics
 
 MAIN_MEASURE = {"classification": "accuracy", "regression": "R2"}
 
@@ -15,21 +14,31 @@ def main_score(y: np.ndarray, predicted: np.ndarray, task: str) -> float:
     """The measure that models are chosen by. Higher is better."""
     if task == "classification":
         return float(np.mean(y == predicted))
-    return float(metrics.r2_score(y, predicted)) if len(y) > 1 else float("nan")
+    if len(y) < 2:
+        return float("nan")
+    error, variance = np.mean((y - predicted) ** 2), y.var()
+    return float(1 - error / variance) if variance else float(error == 0)
 
 
 def measure(y: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray | None, task: str) -> dict[str, float]:
     """All measures that apply. A class code of -1 is a class that training never saw, so it is always missed."""
     found = {MAIN_MEASURE[task]: main_score(y, predicted, task)}
     if task == "regression":
-        found["root mean squared error"] = float(metrics.root_mean_squared_error(y, predicted))
-        found["mean absolute error"] = float(metrics.mean_absolute_error(y, predicted))
+        found["root mean squared error"] = float(np.sqrt(np.mean((y - predicted) ** 2)))
+        found["mean absolute error"] = float(np.abs(y - predicted).mean())
         return found
     classes = np.unique(y)
     found["balanced accuracy"] = float(np.mean([np.mean(predicted[y == code] == code) for code in classes]))
     if probabilities is not None:
         if probabilities.shape[1] == 2 and classes.tolist() == [0, 1]:
-            found["ROC AUC"] = float(metrics.roc_auc_score(y, probabilities[:, 1]))
+            found["ROC AUC"] = _area_under_roc(probabilities[y == 1, 1], probabilities[y == 0, 1])
         of_truth = np.where(y >= 0, probabilities[np.arange(len(y)), y], 0)
         found["log loss"] = float(-np.log(of_truth.clip(min=np.finfo(np.float64).eps)).mean()) + 0.0
     return found
+
+
+def _area_under_roc(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one. A tie counts half."""
+    positives, negatives = np.sort(positives), np.sort(negatives)
+    beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(beaten.mean() / (2 * len(negatives)))

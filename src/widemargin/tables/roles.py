@@ -19,6 +19,11 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|key)|id[\W_].*|index|idx|row|row.?(no|num|number)|n[or]\.?|#|unnamed: 0)"
     r"|(?i:__index_level_\d+__)|.*[a-z]I[Dd]"
 )
+_WORD = re.compile(r"[A-Z]?[^\W_A-Z]+|[A-Z]+(?![a-z])")
+_DATE_NAME = re.compile(
+    r"(.* )?(?<!to )(date|datetime|timestamp|\w*datum|fecha|dob|birthdate|birthday)( .*)?|day|when|.*ed (at|on)"
+)
+_MANY_TEXTS = 10_000
 _IDENTIFIERS = "identifiers or free text (--keep brings one back)"
 _CONSTANT = "the same in every row"
 
@@ -34,33 +39,33 @@ def choose_inputs(
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
     n_jobs: int | None = None,
-) -> tuple[NamedInputs, Table]:
-    """The inputs, and the table with their numbers parsed.
-
-    How a column is written is read off the whole table. Its categories come from the training rows alone.
-    """
+) -> NamedInputs:
+    """How a column is written is read off the whole table. Its categories come from the training rows alone."""
     ignored = {target, *(table.require(name, "--ignore") for name in ignore)}
     as_text = {table.require(name, "--categorical") for name in categorical}
     kept = as_text | {table.require(name, "--keep") for name in keep}
     # In order of name, so that the model does not depend on the order of the file's columns.
     names = sorted((name for name in table.names if name not in ignored), key=_natural_order)
     table.parse_ahead(names, n_jobs)
-    columns, numbers, left_out = [], {}, defaultdict(list)
+    columns, left_out = [], defaultdict(list)
     for name in names:
         kind = "text" if name in as_text else _kind(table, name)
+        if kind == "number" and name not in kept and _holds_dates(table, name):
+            logger.info("Column %r is read as dates. To take its numbers as they are, use --keep.", name)
+            kind = "date"
         if kind != "text":
             values = _explained(table, name, kind)
             if kind == "number" and name not in kept and len(names) > 1:
                 kind = _role_of_numbers(table, name, values)
-        if kind == "text":
+        if kind == "text" and name not in kept and _is_plainly_unique(table, name):
+            reason: str | None = _IDENTIFIERS
+        elif kind == "text":
             column, reason = _learn_categories(table, name, training_rows)
         else:
             column, reason = (
                 Column(name, kind),
                 _IDENTIFIERS if kind == "identifier" else _constancy(values[training_rows]),
             )
-        if kind == "number":
-            numbers[name] = values
         if reason == _CONSTANT or (reason and name not in kept):
             left_out[reason].append(name)
         else:
@@ -69,7 +74,7 @@ def choose_inputs(
         logger.info("Left out as %s: %s.", reason, list_names(dropped))
     if not columns:
         raise ValueError(f"{table.source} has no column to learn from, beside the target {target!r}.")
-    return NamedInputs(columns), table.with_numbers(numbers)
+    return NamedInputs(columns)
 
 
 def _natural_order(name: str) -> list[str]:
@@ -85,6 +90,21 @@ def _kind(table: Table, name: str) -> str:
         except ValueError:
             return "text"
     return kind
+
+
+def _holds_dates(table: Table, name: str) -> bool:
+    """Whether a column of numbers is named as dates are, and each is a spreadsheet's serial number or like 20240131."""
+    if not _DATE_NAME.fullmatch(" ".join(_WORD.findall(name)).lower()):
+        return False
+    try:
+        return not np.isnan(table.dates(name)).all()
+    except ValueError:
+        return False
+
+
+def _is_plainly_unique(table: Table, name: str) -> bool:
+    """Spares a long column of keys or free text from having each cell's spelling tidied."""
+    return len(table.column(name).encoded.dictionary) > max(_MANY_TEXTS, 0.9 * len(table))
 
 
 def _role_of_numbers(table: Table, name: str, values: np.ndarray) -> str:

@@ -43,7 +43,7 @@ class SparseRows:
 Rows = Table | SparseRows
 
 
-def read_rows(data: Any, options: ReadOptions | None = None) -> Rows:
+def read_rows(data: Any, options: ReadOptions | None = None, n_jobs: int | None = None) -> Rows:
     """All the rows of a path, of `sample:NAME`, or of a data frame or a mapping of names to columns."""
     if isinstance(data, Table | SparseRows):
         return data
@@ -54,19 +54,19 @@ def read_rows(data: Any, options: ReadOptions | None = None) -> Rows:
     if _is_libsvm(Path(data)):
         from widemargin.io.libsvm_data import read_libsvm
 
-        return SparseRows(str(data), *read_libsvm(data))
-    return read_table(data, options)
+        return SparseRows(str(data), *read_libsvm(data, n_jobs))
+    return read_table(data, options, n_jobs)
 
 
-def iter_rows(data: Any, options: ReadOptions | None = None) -> Iterator[Rows]:
+def iter_rows(data: Any, options: ReadOptions | None = None, n_jobs: int | None = None) -> Iterator[Rows]:
     """The same rows as `read_rows`, in batches, so that a file need not fit in memory."""
     if not isinstance(data, str | os.PathLike) or str(data).startswith("sample:"):
         return iter([read_rows(data)])
     if _is_libsvm(Path(data)):
         from widemargin.io.libsvm_data import iter_libsvm
 
-        return (SparseRows(str(data), *chunk) for chunk in iter_libsvm(data))
-    return iter_table(data, options)
+        return (SparseRows(str(data), *chunk) for chunk in iter_libsvm(data, n_jobs=n_jobs))
+    return iter_table(data, options, n_jobs)
 
 
 def label_table(rows: Rows) -> Table:

@@ -85,8 +85,12 @@ class Target:
 def default_target(table: Table) -> str:
     """A column called target, label or class, or else the last that has any values."""
     named = [name for usual in _USUAL_NAMES for name in table.names if name_key(name) == usual]
-    filled = (name for name in reversed(table.names) if not all(map(is_missing, table.distinct(name)[0])))
+    filled = (name for name in reversed(table.names) if _has_values(table, name))
     return named[0] if named else next(filled, table.names[-1])
+
+
+def _has_values(table: Table, name: str) -> bool:
+    return np.isfinite(table.column(name).plain.values).any() or not all(map(is_missing, table.distinct(name)[0]))
 
 
 def _as_numbers(table: Table, name: str, task: str | None) -> np.ndarray | None:
@@ -105,7 +109,7 @@ def _as_numbers(table: Table, name: str, task: str | None) -> np.ndarray | None:
 
 def _has_leading_zeros(table: Table, name: str) -> bool:
     """Codes such as 007 are labels, and must come out as they went in."""
-    sample = table.take(np.arange(min(len(table), 1000))).texts(name)
+    sample = table.texts(name, slice(1000))
     return all(re.fullmatch(r"\d*", text) for text in sample) and any(re.match(r"0\d", text) for text in sample)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.io.tables import ReadOptions, Table
+from widemargin.io.tables.column import ALL
 from widemargin.io.tables.table import list_names
 from widemargin.tables import choosing, quality, splitting
 from widemargin.tables.choosing import Candidate, Trial
@@ -74,7 +75,7 @@ def fit_table(
     """Fit a model to `data`: a path, `sample:NAME` or a data frame. The arguments are `widemargin fit`'s options."""
     if model != "auto" and model not in FAMILIES:
         raise ValueError(f"--model takes {', '.join(FAMILIES)} or auto, not {model!r}.")
-    rows = read_rows(data, options)
+    rows = read_rows(data, options, n_jobs)
     goal = _find_target(rows, target, task)
     families = [family for family, _ in choosing.contenders(goal.task)] if model == "auto" else [model]
     by_family = share_settings(_with_class_codes(settings or {}, goal), families, goal.task)
@@ -83,19 +84,20 @@ def fit_table(
     training_at, held_at = splitting.hold_out(y, goal.task, holdout if test is None else 0, seed)
     inputs: Inputs
     if isinstance(rows, Table):
-        inputs, rows = choose_inputs(
+        inputs = choose_inputs(
             rows, training_at, goal.name, ignore=ignore, keep=keep, categorical=categorical, n_jobs=n_jobs
         )
     elif ignore or keep or categorical:
         raise ValueError(f"{rows.source} is a LIBSVM file: it has no columns for --ignore, --keep or --categorical.")
     else:
         inputs = IndexedInputs.learn(rows.take(training_at))
-    held_rows, held_y = (rows.take(held_at), y[held_at]) if test is None else _labelled(read_rows(test, options), goal)
+    if test is None:
+        held_rows, held_y = rows, y[held_at]
+    else:
+        held_rows, held_y = _labelled(read_rows(test, options, n_jobs), goal)
     n_categories = np.array([len(feature.categories or ()) for feature in inputs.features])
-    problem = Problem(
-        inputs.read(rows.take(training_at)), y[training_at], n_categories, goal.task, seed, n_jobs, verbose
-    )
-    held_raw = inputs.read(held_rows) if len(held_y) else None
+    problem = Problem(inputs.read(rows, at=training_at), y[training_at], n_categories, goal.task, seed, n_jobs, verbose)
+    held_raw = inputs.read(held_rows, at=held_at if test is None else ALL) if len(held_y) else None
     logger.info("Training on %s rows with %s.", f"{len(problem.y):,}", _count_inputs(inputs))
     del rows, held_rows  # The fit can use their memory.
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from widemargin.io.tables import ReadOptions, delimited, iter_table, read_table
+from widemargin.io.tables import ReadOptions, iter_table, read_table, reading
 
 CLEAN = "town,size,price,sold\nOslo,1.5,1200,2024-01-31\nNew York,,35.25,2024-02-01\nZürich,-2.125,7,2023-12-24\n"
 ROWS = [
@@ -188,7 +188,8 @@ def test_a_slip_among_numbers_is_named_and_does_not_turn_them_into_text(read, sl
 
 @pytest.mark.parametrize("block_bytes", range(200, 260))  # In some of these, a block ends within the quoted cell.
 def test_batches_lose_no_row_where_the_slow_reader_takes_over(tmp_path, monkeypatch, block_bytes):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(reading, "_WHOLE_BLOCK_BYTES", block_bytes)
     lines = [f"{n},x\n" if n != 150 else '150,"two\nlines"\n' for n in range(200)]
     (tmp_path / "t.csv").write_text("Title\nn,word\n" + "".join(lines))
     assert len(list(iter_table(tmp_path / "t.csv"))) > 3

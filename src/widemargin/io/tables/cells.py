@@ -18,6 +18,7 @@ MISSING = UNKNOWN | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013"
 
 _LONGEST = 64  # No number or date is longer, and this bounds the work of the patterns below.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
+_WORDS = re.compile(r"[A-Za-z][A-Za-z _-]*[0-9]*")
 _SUPERSCRIPT = re.compile(r"[\xb2\xb3\xb9\u2070-\u2079]")
 _DECORATED = re.compile(r"(\()?([-+]?)[$€£¥₹]? ?([-+]?)([\d.,' ]*\d[.,]?)(e[-+]?\d+)? ?([$€£¥₹%]?)(-?)(?(1)\))")
 _DIGITS = {
@@ -31,12 +32,17 @@ _DATE = re.compile(
     r"(?:,? (\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\.0)?")
+_SERIAL_DATE = re.compile(r"[1-7]\d{4}([.,]\d{1,20})?")  # From 1927 to 2119.
+_SERIAL_OF_EPOCH = 25_569
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def tidy(text: str) -> str:
     """Remove what a reader cannot see: stray spaces, control characters, and Unicode's alternative spellings."""
-    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def is_missing(text: str) -> bool:
@@ -46,6 +52,11 @@ def is_missing(text: str) -> bool:
 def name_key(name: str) -> str:
     """The same for every spelling of a column's name: `Median Income`, `median_income`, `# medianIncome`."""
     return re.sub(r"[ _]", "", tidy(name).casefold().removeprefix("#"))
+
+
+def may_be_value(text: str) -> bool:
+    """False for most words, far sooner than `read_number` and `read_date` would say so."""
+    return not _WORDS.fullmatch(text)
 
 
 def read_number(text: str) -> Readings:
@@ -109,6 +120,16 @@ def read_date(text: str) -> Readings:
     else:
         return reading(third, second, first), reading(third, first, second)
     return only, only
+
+
+def read_any_date(text: str) -> Readings:
+    """`read_date`, for a cell known to be a date, which may then be 20240131 or a spreadsheet's serial number."""
+    text = tidy(text)
+    if _SERIAL_DATE.fullmatch(text):
+        # Rounding to the second undoes the rounding of a time of day to a few decimals.
+        days = round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * 86_400) / 86_400
+        return days, days
+    return read_date(f"{text[:4]}-{text[4:6]}-{text[6:8]}" if _COMPACT_DATE.fullmatch(text) else text)
 
 
 def _read_iso_date(text: str) -> Readings:

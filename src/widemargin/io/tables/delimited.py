@@ -1,7 +1,7 @@
 """CSV, TSV and their kin.
 
-Arrow reads the regular part of a file. From the first block with anything unusual in it (a ragged row, a cell of
-several lines, another encoding) the `csv` module takes over, which is slower but knows the line of each fault.
+Compiled code scans the regular part of a file. From the first line with anything unusual in it (a ragged row, a cell of
+several lines, another encoding) the `csv` module takes over, which is slower but can explain each fault.
 """
 
 import csv
@@ -10,10 +10,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from widemargin.io.compressed import open_bytes
 from widemargin.io.tables.cells import NEITHER, read_number
@@ -29,19 +25,18 @@ from widemargin.io.tables.layout import (
     usual_width,
 )
 from widemargin.io.tables.options import MAX_LINE_CHARACTERS, ReadOptions
-from widemargin.io.tables.table import contains_bytes
-
-BLOCK_BYTES = 4 << 20
-_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2"}
+from widemargin.io.tables.regular import regular_batches
+from widemargin.io.tables.scanner import SEPARATORS
 
 
-def open_delimited(path: Path, options: ReadOptions) -> tuple[list[str], Iterator[Batch], str]:
+def open_delimited(
+    path: Path, options: ReadOptions, block_bytes: int, n_threads: int
+) -> tuple[list[str], Iterator[Batch], str]:
     """Return the columns' names, the batches of rows, and the separator."""
-    separator = options.separator or _find_separator(path, options)
     with closing(_lines(path, options.encoding)) as lines:
-        head = take_head(_rows(lines, separator, path), options.header_row)
+        separator, head = _find_head(lines, path, options)
     layout = find_layout(head, str(path), "line", options.header_row)
-    return layout.names, _batches(path, separator, layout, options.encoding), separator
+    return layout.names, _batches(path, separator, layout, options.encoding, block_bytes, n_threads), separator
 
 
 def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
@@ -72,56 +67,45 @@ def _rows(lines: Iterable[str], separator: str, path: Path, first_line: int = 1)
         raise ValueError(f"{path}, line {place}: {error}. Is a quotation mark left open?") from None
 
 
-def _find_separator(path: Path, options: ReadOptions) -> str:
-    """The mark that cuts the most rows into equally many cells. A comma yields on a tie: it may be a decimal mark."""
-    with closing(_lines(path, options.encoding)) as all_lines:
-        lines = list(islice(islice(all_lines, max(0, (options.header_row or 0) - 1), None), 2 * HEAD_ROWS))
-    best, most_rows = "\t", 0
-    for separator in "\t;|, ":
+def _find_head(lines: Iterator[str], path: Path, options: ReadOptions) -> tuple[str, list[Row]]:
+    """The separator, and the first rows as it cuts them.
+
+    It is the mark that cuts the most rows into equally many cells. A comma yields on a tie: it may be a decimal mark.
+    """
+    n_skipped = max(0, (options.header_row or 0) - 1)
+    start = list(islice(lines, n_skipped + 2 * HEAD_ROWS))
+    best, best_head, most_rows = options.separator or "\t", [], 0
+    for separator in "" if options.separator else "\t;|, ":
+        if (separator == " " and most_rows) or not any(separator in line for line in start[n_skipped:]):
+            continue
         try:
-            head = take_head(_rows(lines, separator, path), None)
+            head = take_head(_rows(start[n_skipped:], separator, path), None)
         except ValueError:
             continue
         _, n_rows = usual_width(row for row in head if len(row.cells) > 1)
         # Spaces are also found within the cells of a single column, so they count only between numbers.
-        if separator == " " and (most_rows or not any(read_number(c) != NEITHER for r in head[-1:] for c in r.cells)):
+        if separator == " " and all(read_number(cell) == NEITHER for row in head[-1:] for cell in row.cells):
             continue
         if n_rows > most_rows and 2 * n_rows >= min(len(head), 4):
-            best, most_rows = separator, n_rows
-    return best
+            best, best_head, most_rows = separator, head, n_rows
+    if n_skipped or len(best_head) < HEAD_ROWS or best_head[-1].place > HEAD_ROWS:
+        best_head = take_head(_rows(chain(start, lines), best, path), options.header_row)
+    return best, best_head
 
 
-def _batches(path: Path, separator: str, layout: Layout, encoding: str) -> Iterator[Batch]:
+def _batches(
+    path: Path, separator: str, layout: Layout, encoding: str, block_bytes: int, n_threads: int
+) -> Iterator[Batch]:
     line: int | None = layout.data_start
-    if encoding == "utf-8" and separator.isascii() and separator != " " and path.suffix.lower() != ".xz":
-        line = yield from _regular_batches(path, separator, layout)
+    if encoding == "utf-8" and separator in SEPARATORS:
+        with open_bytes(path) as stream:
+            line = yield from regular_batches(stream, separator, layout, block_bytes, n_threads)
     if line is not None:
         with closing(_lines(path, encoding)) as lines:
             # The empty last line gives an empty row, unless an open quotation mark swallows it.
             rows = _rows(chain(islice(lines, line - 1, None), ["\n"]), separator, path, line)
             width = len(layout.names)
             yield from gather(_checked(rows, width, separator, path), width)
-
-
-def _regular_batches(path: Path, separator: str, layout: Layout) -> Generator[Batch, None, int | None]:
-    """Yield batches while each line is one whole row. Return the line to go on from, or None at the file's end."""
-    line = layout.data_start
-    try:
-        reader = pyarrow.csv.open_csv(
-            pa.input_stream(path, compression=_ARROW_CODECS.get(path.suffix.lower())),
-            pyarrow.csv.ReadOptions(block_size=BLOCK_BYTES, skip_rows=line - 1, column_names=layout.names),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.names, pa.large_string())),
-        )
-        for batch in reader:
-            columns = batch.columns
-            if any(contains_bytes(column, b"\n", b"\r", b'"') for column in columns):
-                return line
-            yield Batch(columns, np.arange(line, line + batch.num_rows))
-            line += batch.num_rows
-    except (pa.ArrowException, OSError):
-        return line
-    return None
 
 
 def _checked(rows: Iterable[Row], width: int, separator: str, path: Path) -> Iterator[Row]:

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from widemargin.io.tables.cells import NEITHER, is_missing, read_date, read_number, tidy
+from widemargin.io.tables.cells import NEITHER, is_missing, may_be_value, read_date, read_number, tidy
+from widemargin.io.tables.column import Column
 from widemargin.io.tables.options import MAX_COLUMNS
 from widemargin.io.tables.table import unique_names
 
 HEAD_ROWS = 100
-_BATCH_CELLS = 500_000
+BATCH_CELLS = 500_000
 _TYPED_COLUMNS = 100  # Enough to tell a header from data.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}([.,][0-9]{1,20})?")  # Spares most cells a far longer reading.
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class Layout(NamedTuple):
 
 
 class Batch(NamedTuple):
-    columns: list[pa.Array]
+    columns: list[Column]
     places: np.ndarray
 
 
@@ -89,9 +91,9 @@ def take_head(rows: Iterable[Row], header_row: int | None) -> list[Row]:
 def gather(rows: Iterable[Row], width: int) -> Iterator[Batch]:
     """Turn rows of `width` cells into batches of columns."""
     rows = iter(rows)
-    while block := list(islice(rows, max(1, _BATCH_CELLS // width))):
+    while block := list(islice(rows, max(1, BATCH_CELLS // width))):
         columns = [pa.array(cells, pa.large_string()) for cells in zip(*(row.cells for row in block), strict=True)]
-        yield Batch(columns, np.array([row.place for row in block]))
+        yield Batch(list(map(Column.of, columns)), np.array([row.place for row in block]))
 
 
 def _is_wide(row: Row, used: int) -> bool:
@@ -101,7 +103,9 @@ def _is_wide(row: Row, used: int) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return read_number(cell) != NEITHER or read_date(cell) != NEITHER
+    return bool(_PLAIN_NUMBER.fullmatch(cell)) or (
+        may_be_value(cell) and read_number(cell) + read_date(cell) != 2 * NEITHER
+    )
 
 
 def _typed_columns(rows: Sequence[Row]) -> list[int]:
@@ -109,10 +113,16 @@ def _typed_columns(rows: Sequence[Row]) -> list[int]:
     typed = []
     columns = list(zip_longest(*(row.cells for row in rows[:20]), fillvalue=""))
     for position in sorted({*range(len(columns))[:_TYPED_COLUMNS], *range(len(columns))[-1:]}):
-        filled = [cell for cell in columns[position] if not is_missing(cell)]
-        if filled and 2 * sum(map(_is_value, filled)) >= len(filled):
+        if _is_mostly_values(columns[position]):
             typed.append(position)
     return typed
+
+
+def _is_mostly_values(cells: Sequence[str]) -> bool:
+    if all(map(_PLAIN_NUMBER.fullmatch, cells[: len(cells) // 2 + 1])):
+        return True
+    filled = [cell for cell in cells if not is_missing(cell)]
+    return bool(filled) and 2 * sum(map(_is_value, filled)) >= len(filled)
 
 
 def _filled(row: Row, positions: Iterable[int]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from widemargin.io.tables.cells import Readings, read_date, read_number
+from widemargin.io.tables.cells import Readings, read_any_date, read_number
 
 
 @dataclass
@@ -22,8 +22,10 @@ class Notation:
     seen: dict[str, set[int]] = field(default_factory=dict)
 
     def observe(self, column: str, readings: Iterable[Readings]) -> None:
-        shown = {int(first is None) for first, second in readings if (first is None) != (second is None)}
-        self.seen.setdefault(column, set()).update(shown)
+        self.note(column, {int(first is None) for first, second in readings if (first is None) != (second is None)})
+
+    def note(self, column: str, choices: Iterable[int]) -> None:
+        self.seen.setdefault(column, set()).update(choices)
 
     def choice(self, column: str) -> int | None:
         if self.stated is not None:
@@ -41,4 +43,4 @@ def number_notation(decimal: str | None, favours_point: bool) -> Notation:
 
 def date_notation(order: str | None) -> Notation:
     stated = None if order is None else int(order == "month-first")
-    return Notation("date", read_date, "--dates day-first or --dates month-first", stated)
+    return Notation("date", read_any_date, "--dates day-first or --dates month-first", stated)

@@ -11,32 +11,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widemargin._runtime.threads import thread_count
 from widemargin.io.tables.cells import tidy
+from widemargin.io.tables.column import Column
 from widemargin.io.tables.delimited import open_delimited
 from widemargin.io.tables.notation import date_notation, number_notation
 from widemargin.io.tables.options import MAX_COLUMNS, ReadOptions
 from widemargin.io.tables.table import Table, from_arrow
 
+BLOCK_BYTES = 8 << 20
+
+_WHOLE_BLOCK_BYTES = 512 << 20  # Joining blocks would copy them.
 _PARQUET_BATCH_CELLS = 2_000_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
 logger = logging.getLogger(__name__)
 
 
-def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
+def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None, n_jobs: int | None = None) -> Table:
     """Read a whole CSV, TSV, xlsx or Parquet file. The format is told from the content."""
-    batches = list(iter_table(path, options))
+    batches = list(_batches(Path(path), options or ReadOptions(), _WHOLE_BLOCK_BYTES, n_jobs))
     if len(batches) == 1:
         return batches[0]
-    columns = [pa.chunked_array(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    columns = [Column.joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
     return replace(batches[0], columns=columns, places=np.concatenate([batch.places for batch in batches]))
 
 
-def iter_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Iterator[Table]:
+def iter_table(
+    path: str | os.PathLike[str], options: ReadOptions | None = None, n_jobs: int | None = None
+) -> Iterator[Table]:
     """Yield a file's rows in batches of a few megabytes, none of them empty."""
-    path, options = Path(path), options or ReadOptions()
+    return _batches(Path(path), options or ReadOptions(), BLOCK_BYTES, n_jobs)
+
+
+def _batches(path: Path, options: ReadOptions, block_bytes: int, n_jobs: int | None) -> Iterator[Table]:
     start = first_bytes(path)
-    batches = _parquet_batches(path) if start == b"PAR1" else _sheet_batches(path, options, start)
+    if start == b"PAR1":
+        batches = _parquet_batches(path)
+    else:
+        batches = _sheet_batches(path, options, start, block_bytes, thread_count(n_jobs))
     is_empty = True
     for batch in batches:
         is_empty = False
@@ -70,7 +83,7 @@ def _parquet_batches(path: Path) -> Iterator[Table]:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
 
 
-def _sheet_batches(path: Path, options: ReadOptions, start: bytes) -> Iterator[Table]:
+def _sheet_batches(path: Path, options: ReadOptions, start: bytes, block_bytes: int, n_threads: int) -> Iterator[Table]:
     if start == b"\xd0\xcf\x11\xe0":
         raise ValueError(f"{path} is an Excel 97 workbook, or has a password. Save it as a plain xlsx or CSV file.")
     if start == b"PK\x03\x04":
@@ -79,7 +92,7 @@ def _sheet_batches(path: Path, options: ReadOptions, start: bytes) -> Iterator[T
         names, batches = open_workbook(path, options)
         unit, separator = "row", None
     else:
-        names, batches, separator = open_delimited(path, options)
+        names, batches, separator = open_delimited(path, options, block_bytes, n_threads)
         unit = "line"
     styles = number_notation(options.decimal, separator in (",", " ")), date_notation(options.dates)
     tables = (_without_empty_rows(Table(str(path), names, *batch, unit, *styles)) for batch in batches)
@@ -88,13 +101,17 @@ def _sheet_batches(path: Path, options: ReadOptions, start: bytes) -> Iterator[T
 
 def _without_empty_rows(table: Table) -> Table:
     """Drop the rows that `layout.is_filler` would, a column at a time."""
-    is_empty = np.ones(len(table), bool)
-    for position, column in reversed(list(enumerate(table.columns))):
-        is_blank = pc.match_substring_regex(column, r"^[\s\pZ]*$" + ("" if position else "|^(# |```|sep=)"))
-        is_empty &= is_blank.to_numpy(zero_copy_only=False)
-        if not is_empty.any():
+    empty = np.arange(len(table))
+    for column in table.columns[:0:-1]:  # Numbers rule out most rows at almost no cost.
+        empty = empty[~np.isfinite(column.plain.values[empty])]
+        if not len(empty):
             return table
-    return table.take(np.flatnonzero(~is_empty))
+    for position, column in reversed(list(enumerate(table.columns))):
+        pattern = r"^[\s\pZ]*$" + ("" if position else "|^(# |```|sep=)")
+        empty = empty[pc.match_substring_regex(column.texts(empty), pattern).to_numpy(zero_copy_only=False)]
+        if not len(empty):
+            return table
+    return table.take(np.delete(np.arange(len(table)), empty))
 
 
 def _without_totals(tables: Iterable[Table]) -> Iterator[Table]:
@@ -106,8 +123,10 @@ def _without_totals(tables: Iterable[Table]) -> Iterator[Table]:
         last = table
     if last is None:
         return
-    column = next((column for column in last.columns if tidy(column[-1].as_py())), last.columns[0])
-    if _TOTAL.fullmatch(tidy(column[-1].as_py()).casefold()) and pc.sum(pc.equal(column, column[-1])).as_py() == 1:
+    cells = ((column, column.texts(slice(len(last) - 1, None))[0]) for column in last.columns)
+    column, first = next(((column, cell) for column, cell in cells if tidy(cell.as_py())), (None, None))
+    is_total = column and _TOTAL.fullmatch(tidy(first.as_py()).casefold())
+    if column and is_total and pc.sum(pc.equal(column.texts(), first)).as_py() == 1:
         logger.info("%s is left out as a row of totals.", last.where(-1))
         last = last.take(np.arange(len(last) - 1))
     if len(last):

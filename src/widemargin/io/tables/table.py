@@ -1,8 +1,9 @@
-"""A table in memory: named Arrow columns, which become numbers, dates or text only when asked."""
+"""A table in memory: named columns, which become numbers, dates or text only when asked."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin._runtime.threads import run_tasks, thread_count
-from widemargin.io.tables.cells import MISSING, NEITHER, is_missing, name_key, read_date, read_number, tidy
+from widemargin.io.decimals import HAS_COMMA, HAS_POINT, SURE_COMMA, SURE_POINT
+from widemargin.io.tables.cells import (
+    MISSING,
+    NEITHER,
+    is_missing,
+    may_be_value,
+    name_key,
+    read_date,
+    read_number,
+    tidy,
+)
+from widemargin.io.tables.column import ALL, Column, Picks
 from widemargin.io.tables.notation import Notation, date_notation, number_notation
+from widemargin.io.tables.scanner import ODD
 
 _SAMPLE_CELLS = 40
 _KIND_SAMPLE_CELLS = 200
@@ -28,12 +41,12 @@ class Table:
 
     source: str
     names: list[str]
-    columns: list[pa.Array | pa.ChunkedArray]
+    columns: list[Column]
     places: np.ndarray
     unit: str = "row"
     number_style: Notation = field(default_factory=lambda: number_notation(None, favours_point=True))
     date_style: Notation = field(default_factory=lambda: date_notation(None))
-    _plain: dict[str, np.ndarray | None] = field(default_factory=dict, init=False)
+    _values: dict[tuple[str, str], np.ndarray] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -42,13 +55,7 @@ class Table:
         return f"{self.source}, {self.unit} {self.places[row]}"
 
     def take(self, rows: np.ndarray) -> Table:
-        indices = pa.array(rows)
-        return replace(self, columns=[column.take(indices) for column in self.columns], places=self.places[rows])
-
-    def with_numbers(self, numbers: Mapping[str, np.ndarray]) -> Table:
-        """The same table with these columns' text replaced by their values, which are then read at no cost."""
-        pairs = zip(self.names, self.columns, strict=True)
-        return replace(self, columns=[pa.array(numbers[name]) if name in numbers else old for name, old in pairs])
+        return replace(self, columns=[column.take(rows) for column in self.columns], places=self.places[rows])
 
     def find(self, name: str) -> str | None:
         """This table's spelling of `name`, whatever its case, spaces and underscores; None if it is absent."""
@@ -68,57 +75,55 @@ class Table:
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
         """A column's different texts, as written, and each row's index among them. An empty cell is ''."""
-        encoded = _joined(self._column(name)).cast(pa.large_string()).fill_null("").dictionary_encode()
-        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        return _listed(self.column(name).encoded)
 
-    def texts(self, name: str) -> list[str]:
+    def texts(self, name: str, rows: Picks = ALL) -> list[str]:
         """A column's cells as written, less the spaces around them."""
-        return pc.utf8_trim_whitespace(self._column(name).cast(pa.large_string()).fill_null("")).to_pylist()
+        return pc.utf8_trim_whitespace(self.column(name).texts(rows)).to_pylist()
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as float64, with NaN where a value is missing. Anything else is an error that names the cell."""
-        column = self._column(name)
-        values = self._cast_text(name) if _is_text(column) else _to_floats(column)
-        if values is None or np.isinf(values).any():
-            return self._read_cells(name, self.number_style)
-        return values
+        if ("number", name) not in self._values:
+            self._values["number", name] = self._read_numbers(name)
+        return self._values["number", name]
 
     def dates(self, name: str) -> np.ndarray:
         """A column as float64 days since 1970, with NaN where a value is missing."""
-        column = self._column(name)
-        if _is_text(column) or _is_moment(column):
-            try:
-                moments = (_without_gaps(column) if _is_text(column) else column).cast(pa.timestamp("us"), safe=False)
-                return moments.cast(pa.int64()).to_numpy(zero_copy_only=False) / _MICROSECONDS_A_DAY
-            except pa.ArrowInvalid:
-                pass
-        return self._read_cells(name, self.date_style)
+        if ("date", name) not in self._values:
+            days = _iso_days(self.column(name))
+            self._values["date", name] = self._read_cells(name, self.date_style) if days is None else days
+        return self._values["date", name]
 
     def kind(self, name: str) -> str:
         """'number', 'date' or 'text'. A few unreadable cells among many different numbers are taken for slips."""
-        column = self._column(name)
-        if _is_moment(column):
-            return "date"
-        if not _is_text(column):
-            return "number"
-        plain = self._plain_numbers(name)
-        if plain is not None and not np.isnan(plain).all():
-            return "number"
-        different = column.unique()
+        column = self.column(name)
+        if column.kind != "text":
+            return column.kind
+        values, bits = column.plain
+        if not bits & ODD:
+            return "text" if np.isnan(values[0]) and np.isnan(values).all() else "number"
+        different = column.encoded.dictionary
         spread = different.take(np.arange(0, len(different), 1 + len(different) // _KIND_SAMPLE_CELLS))
-        sample = [text for text in spread.to_pylist() if text and not is_missing(text)]
+        sample = [text for text in spread.to_pylist() if not is_missing(text)]
+        candidates = list(filter(may_be_value, sample))
         for kind, read in (("number", read_number), ("date", read_date)):
-            if 5 * sum(read(text) != NEITHER for text in sample) > 4 * len(sample):
+            if 5 * sum(read(text) != NEITHER for text in candidates) > 4 * len(sample):
                 return kind
         return "text"
 
     def parse_ahead(self, names: Iterable[str], n_jobs: int | None = None) -> None:
-        """Do most of the work of `kind` and `numbers` for these columns, on threads."""
-        texts = [name for name in names if _is_text(self._column(name))]
-        run_tasks(self._plain_numbers, texts, thread_count(n_jobs) if len(self) >= _ROWS_FOR_THREADS else 1)
+        """Do most of the work of `kind`, `numbers` and `distinct` for these columns, on threads."""
+
+        def parse(column: Column) -> object:
+            return column.kind != "date" and column.plain.bits & ODD and column.encoded
+
+        run_tasks(parse, map(self.column, names), thread_count(n_jobs) if len(self) >= _ROWS_FOR_THREADS else 1)
+
+    def column(self, name: str) -> Column:
+        return self._by_name[self.require(name, "this job")]
 
     @cached_property
-    def _by_name(self) -> dict[str, pa.Array]:
+    def _by_name(self) -> dict[str, Column]:
         return dict(zip(self.names, self.columns, strict=True))
 
     @cached_property
@@ -128,29 +133,17 @@ class Table:
             matches.setdefault(name_key(name), []).append(name)
         return matches
 
-    def _column(self, name: str) -> pa.Array:
-        return self._by_name[self.require(name, "this job")]
-
-    def _plain_numbers(self, name: str) -> np.ndarray | None:
-        """A text column as Arrow converts it, which takes a point for the decimal mark; None if it cannot."""
-        if name not in self._plain:
-            column, values = self._column(name), None
-            # A conversion is slow to fail, so the first cells try it out.
-            if _to_floats(column[:_SAMPLE_CELLS]) is not None:
-                values = _to_floats(column)
-            if values is None and _to_floats(_without_gaps(column[:_SAMPLE_CELLS])) is not None:
-                values = _to_floats(_without_gaps(column))
-            self._plain[name] = values
-        return self._plain[name]
-
-    def _cast_text(self, name: str) -> np.ndarray | None:
-        """Arrow's conversion, far quicker than `_read_cells`, where it is sure to give the same values."""
-        column, values = self._column(name), self._plain_numbers(name)
-        if values is not None:
-            return values if not contains_bytes(column, b".") or self._choose(name, self.number_style) == 0 else None
-        if contains_bytes(column, b".") or self._choose(name, self.number_style) != 1:
-            return None
-        return _to_floats(pc.replace_substring(_without_gaps(column), ",", "."))
+    def _read_numbers(self, name: str) -> np.ndarray:
+        """The scanner's values where they are sure to be those of `_read_cells`, which is far slower."""
+        values, bits = self.column(name).plain
+        if bits & ODD:
+            odd, values = np.flatnonzero(np.isinf(values)), values.copy()
+            self.number_style.note(name, _marks(bits, SURE_POINT, SURE_COMMA))
+            values[odd] = self._read_cells(name, self.number_style, odd)
+        marks = _marks(bits, HAS_POINT, HAS_COMMA)
+        if marks and marks != [self._choose(name, self.number_style)]:
+            return self._read_cells(name, self.number_style)
+        return values
 
     def _choose(self, name: str, style: Notation) -> int | None:
         """The reading for a column's ambiguous cells. Other columns are looked at only if its own cells don't tell."""
@@ -163,16 +156,23 @@ class Table:
         return style.choice(name)
 
     def _sample(self, name: str, style: Notation) -> None:
-        column = self._column(name)
-        texts = (
-            column[: 25 * _SAMPLE_CELLS].drop_null().unique()[:_SAMPLE_CELLS].to_pylist() if _is_text(column) else []
-        )
+        column = self.column(name)
+        if column.kind != "text" or not column.plain.bits & ODD:
+            is_telling = column.kind == "text" and style is self.number_style
+            style.note(name, _marks(column.plain.bits, SURE_POINT, SURE_COMMA) if is_telling else [])
+            return
+        texts = column.texts(slice(25 * _SAMPLE_CELLS)).unique()[:_SAMPLE_CELLS].to_pylist()
         readings = [style.read(text) for text in texts]
         # The odd "2.0" or "1,2" in a column of words says nothing about the file.
         style.observe(name, readings if 2 * readings.count(NEITHER) <= len(readings) else [])
 
-    def _read_cells(self, name: str, style: Notation) -> np.ndarray:
-        texts, indices = self.distinct(name)
+    def _read_cells(self, name: str, style: Notation, rows: Picks = ALL) -> np.ndarray:
+        def complaint(index: int, problem: str) -> ValueError:
+            row = np.arange(len(self))[rows][(indices == index).argmax()]
+            return ValueError(f"{self.where(row)}, column {name!r}: {texts[index].strip()[:60]!r} {problem}")
+
+        column = self.column(name)
+        texts, indices = _listed(column.encoded if rows is ALL else column.texts(rows).dictionary_encode())
         readings = [style.read(text) for text in texts]
         style.observe(name, readings)
         choice = self._choose(name, style)
@@ -180,18 +180,14 @@ class Table:
         for index, (text, (first, second)) in enumerate(zip(texts, readings, strict=True)):
             if first is None and second is None:
                 if not is_missing(text):
-                    raise self._complaint(name, indices == index, text, f"is not a {style.noun}.")
+                    raise complaint(index, f"is not a {style.noun}.")
             elif first is None or second is None or first == second:
                 values[index] = second if first is None else first
             elif choice is None or ("," in text and style.stated is None and not any(style.seen.values())):
-                problem = f"can be read in two ways. Settle it with {style.remedy}."
-                raise self._complaint(name, indices == index, text, problem)
+                raise complaint(index, f"can be read in two ways. Settle it with {style.remedy}.")
             else:
                 values[index] = (first, second)[choice]
         return values[indices]
-
-    def _complaint(self, name: str, rows: np.ndarray, text: str, problem: str) -> ValueError:
-        return ValueError(f"{self.where(int(rows.argmax()))}, column {name!r}: {text.strip()[:60]!r} {problem}")
 
 
 def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
@@ -205,10 +201,10 @@ def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
             continue
         if pa.types.is_duration(kind):
             column = column.cast(pa.int64())
-        elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or _is_moment(column)):
+        elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or _is_moment(kind)):
             column = column.cast(pa.large_string())
         names.append(name)
-        columns.append(_joined(column))
+        columns.append(Column.of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column))
     return Table(source, unique_names(names), columns, np.arange(first_row, first_row + data.num_rows))
 
 
@@ -230,32 +226,29 @@ def list_names(names: Sequence[str], most: int = 12) -> str:
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
 
 
-def contains_bytes(column: pa.Array, *patterns: bytes) -> bool:
-    """Whether the storage of a text column holds any of `patterns`. False is certain; True may span two cells."""
-    parts = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    contents = (storage.to_pybytes() for part in parts if (storage := part.buffers()[2]) is not None)
-    return any(pattern in content for content in contents for pattern in patterns)
+def _listed(encoded: pa.DictionaryArray) -> tuple[list[str], np.ndarray]:
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def _joined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+def _marks(bits: int, *of_each_reading: int) -> list[int]:
+    return [reading for reading, bit in enumerate(of_each_reading) if bits & bit]
 
 
-def _is_text(column: pa.Array) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+def _is_moment(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
 
 
-def _is_moment(column: pa.Array) -> bool:
-    return pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-
-
-def _without_gaps(column: pa.Array) -> pa.Array:
-    column = pc.ascii_trim_whitespace(column)
-    return pc.if_else(pc.is_in(column, pa.array(_PLAIN_GAPS, column.type)), pa.scalar(None, column.type), column)
-
-
-def _to_floats(column: pa.Array) -> np.ndarray | None:
-    try:
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+def _iso_days(column: Column) -> np.ndarray | None:
+    """Days since 1970 if Arrow can read every cell, which is far quicker than `read_date`."""
+    if column.kind == "number":
         return None
+    cells = column.cells(ALL)
+    if column.kind == "text":
+        cells = pc.ascii_trim_whitespace(cells)
+        cells = pc.if_else(pc.is_in(cells, pa.array(_PLAIN_GAPS, cells.type)), pa.scalar(None, cells.type), cells)
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            cells[:_SAMPLE_CELLS].cast(pa.timestamp("us", zone), safe=False)  # A conversion is slow to fail.
+            moments = cells.cast(pa.timestamp("us", zone), safe=False)
+            return moments.cast(pa.int64()).to_numpy(zero_copy_only=False) / _MICROSECONDS_A_DAY
+    return None

@@ -2,15 +2,19 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from widemargin.io.tables.layout import Batch, Row, find_layout, gather, is_filler, take_head
+from widemargin.io.tables.column import ALL, Column, Picks, Plain
+from widemargin.io.tables.layout import BATCH_CELLS, Batch, Row, find_layout, take_head
 from widemargin.io.tables.options import MAX_WORKBOOK_BYTES, ReadOptions
 from widemargin.io.tables.table import list_names
 
@@ -28,9 +32,30 @@ def open_workbook(path: Path, options: ReadOptions) -> tuple[list[str], Iterator
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise ValueError(f"{path} cannot be read as an Excel workbook: {error}.") from None
     layout = find_layout(take_head(_rows(sheet), options.header_row), str(path), "row", options.header_row)
-    width = len(layout.names)
-    rows = (row for row in _rows(sheet) if row.place >= layout.data_start and not is_filler(row))
-    return layout.names, gather(rows, width)
+    return layout.names, _batches(sheet, layout.data_start)
+
+
+def _batches(sheet: Any, data_start: int) -> Iterator[Batch]:
+    rows = islice(sheet.iter_rows(), data_start - 1, None)
+    while block := list(islice(rows, max(1, BATCH_CELLS // sheet.width))):
+        yield Batch(list(map(_column, zip(*block, strict=True))), np.arange(data_start, data_start + len(block)))
+        data_start += len(block)
+
+
+def _column(values: Sequence[Any]) -> Column:
+    """Numbers are spelt out only if their text is asked for."""
+
+    def cells(rows: Picks) -> pa.Array:
+        return pa.array(list(map(_text, np.array(values, object)[rows].tolist())), pa.large_string())
+
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return Column.of(pa.array(values, pa.large_string()))
+    numbers = [np.nan if value == "" else value for value in values] if str in kinds else values
+    if not (kinds if numbers is values else set(map(type, numbers))) <= {float, int}:
+        return Column.of(cells(ALL))
+    floats = np.array(numbers, np.float64)
+    return Column(cells, None if np.isinf(floats).any() else partial(Plain, floats, 0))
 
 
 def _choose_sheet(workbook: Any, path: Path, wanted: str | None) -> Any:
