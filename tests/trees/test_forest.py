@@ -4,6 +4,7 @@ import scipy.sparse
 
 from widemargin.trees.forest import Forest
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NODE, NUMERIC
+from widemargin.trees.saved_forest import forest_state, restore_forest
 
 N_FEATURES, N_OUTPUTS = 7, 3
 
@@ -64,14 +65,14 @@ def test_a_damaged_forest_is_refused_or_still_a_forest(forest):
     rng, refused = np.random.default_rng(0), 0
     X = rng.integers(0, 3, (9, N_FEATURES)).astype(float)
     for _ in range(120):
-        state = {name: array.copy() for name, array in forest.to_state().items()}
+        state = {name: array.copy() for name, array in forest_state(forest).items()}
         name = rng.choice(["feature", "left", "category_set", "output", "starts", "missing_left"])
         if rng.random() < 0.1:
             state[name] = state[name][1:]
         else:
             state[name][rng.integers(len(state[name]))] = rng.choice([-(2**31), -2, -1, 0, 1, 2, 6, 7, 2**31 - 1])
         try:
-            damaged = Forest.from_state(state, N_FEATURES, N_OUTPUTS)
+            damaged = restore_forest(state, N_FEATURES, N_OUTPUTS)
         except ValueError:
             refused += 1
             continue

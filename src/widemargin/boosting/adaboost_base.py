@@ -11,8 +11,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import validate_data
@@ -24,6 +22,7 @@ from widemargin.boosting.twister import LARGEST_SEED
 from widemargin.boosting.weak_tree import WeakTree
 from widemargin.trees.exact_grower import ExactSettings
 from widemargin.trees.forest import Forest
+from widemargin.trees.saved_forest import forest_state, restore_forest
 
 # A scikit-learn tree that sets only these, and a criterion equivalent to ours, is grown by our engine.
 _TREE_LIMITS = ("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf")
@@ -47,6 +46,7 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
     }
+    _default_depth: ClassVar[int]
 
     @abstractmethod
     def _rounds(self, X: Any, y: NDArray[Any], rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
@@ -60,11 +60,16 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
     def _n_outputs(self, n_trees: int) -> int: ...
 
     def _default_estimator(self) -> Any:
-        return (
-            DecisionTreeClassifier(max_depth=1)
-            if isinstance(self, ClassifierMixin)
-            else DecisionTreeRegressor(max_depth=3)
-        )
+        from sklearn import tree  # It takes longer to import than most fits take.
+
+        kind = tree.DecisionTreeClassifier if isinstance(self, ClassifierMixin) else tree.DecisionTreeRegressor
+        return kind(max_depth=self._default_depth)
+
+    @cached_property
+    def estimator_(self) -> Any:
+        """The estimator that was boosted. A fit sets this if one was given."""
+        self._require_fit()
+        return self._default_estimator()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -84,7 +89,9 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         return given["criterion"] in _CRITERIA and all(np.array_equal(given[name], usual[name]) for name in others)
 
     def _tree_settings(self, n_rows: int, **options: bool) -> ExactSettings:
-        tree = self.estimator_
+        tree = self.estimator
+        if tree is None:
+            return ExactSettings(self._default_depth, 2, 1, 0.0, **options)
         split, leaf = (
             int(limit) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
             for limit in (tree.min_samples_split, tree.min_samples_leaf)
@@ -110,9 +117,10 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, of shape (n_samples, n_features). NaN marks a missing value."""
         self._validate_params()
-        for name in ("forest_", "estimators_"):
+        for name in ("forest_", "estimator_", "estimators_"):
             self.__dict__.pop(name, None)
-        self.estimator_ = self._default_estimator() if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            self.estimator_ = self.estimator
         own_trees = self._grows_own_trees()
         if own_trees and self.estimator is not None:
             self.estimator._validate_params()
@@ -174,6 +182,8 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
+        from sklearn.metrics import accuracy_score, r2_score
+
         metric = accuracy_score if is_classifier(self) else r2_score
         for predicted in self.staged_predict(X):
             yield metric(y, predicted, sample_weight=sample_weight)
@@ -187,7 +197,8 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
         if self.forest_ is None:
             facts["estimator"] = type(self.estimator_).__name__
         else:
-            facts |= {"leaves": self.forest_.n_leaves, "depth limit": self.estimator_.max_depth}
+            depth = getattr(vars(self).get("estimator_"), "max_depth", self._default_depth)
+            facts |= {"leaves": self.forest_.n_leaves, "depth limit": depth}
         return facts | {"learning rate": self.learning_rate}
 
     def _to_state(self) -> dict[str, Any]:
@@ -197,7 +208,7 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
             return state | {"estimators": self.estimators_}
         limits = None if self.estimator is None else {name: getattr(self.estimator, name) for name in _TREE_LIMITS}
         state["parameters"]["estimator"] = None
-        return state | {"forest": self.forest_.to_state(), "tree_limits": limits}
+        return state | {"forest": forest_state(self.forest_), "tree_limits": limits}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
@@ -213,10 +224,11 @@ class AdaBooster(MetaEstimatorMixin, Booster, ABC):
             model.estimator = clone(model.estimators_[0])
         else:
             n_outputs = model._n_outputs(len(state["forest"]["starts"]) - 1)
-            model.forest_ = Forest.from_state(state["forest"], model.n_features_in_, n_outputs)
+            model.forest_ = restore_forest(state["forest"], model.n_features_in_, n_outputs)
             if state["tree_limits"] is not None:
                 model.estimator = model._default_estimator().set_params(**state["tree_limits"])
-        model.estimator_ = model._default_estimator() if model.estimator is None else model.estimator
+        if model.estimator is not None:
+            model.estimator_ = model.estimator
         used = model.estimator_weights_[: len(model)]
         if len(used) < len(model) or not (np.isfinite(used) & (used > 0)).all():
             raise ValueError("a round has no positive coefficient")

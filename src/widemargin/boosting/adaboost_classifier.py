@@ -55,6 +55,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBooster):
         **AdaBooster._parameter_constraints,
         "algorithm": [StrOptions({"SAMME", *RULES})],
     }
+    _default_depth = 1
 
     def __init__(
         self,

@@ -12,7 +12,9 @@ from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.threads import run_tasks, split_range, thread_count
 from widemargin.boosting.adaboost_base import AdaBooster, Round
 from widemargin.boosting.base import Floats
-from widemargin.boosting.reweighting import DRAW_LANES, MEDIAN_ROWS, Labels, count_draws, median_ranks, r2_update
+from widemargin.boosting.outputs import MEDIAN_ROWS, median_ranks
+from widemargin.boosting.resampling import DRAW_LANES, count_draws
+from widemargin.boosting.reweighting import Labels, r2_update
 from widemargin.boosting.twister import uniforms_by_round
 from widemargin.trees.exact_grower import ExactGrower
 from widemargin.trees.exact_state import NUMBERS
@@ -56,6 +58,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
         **AdaBooster._parameter_constraints,
         "loss": [StrOptions({"linear", "square", "exponential"})],
     }
+    _default_depth = 3
 
     def __init__(
         self,
@@ -83,7 +86,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
         return nodes["value"]
 
     def _rounds(self, X: Any, y: Floats, rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
-        y = np.require(y, requirements="CAW")  # Numba would compile again for a strided or read-only array.
+        y = np.require(y, requirements=["C", "A", "W"])  # Numba would compile again for other kinds of array.
         fit_one = (self._tree_fitter if self._grows_own_trees() else self._given_fitter)(X, y, rows, weights)
         is_first, error = True, 1.0
         while error:

@@ -70,7 +70,7 @@ def encode(X: Any, books: dict[int, dict[Any, int]], estimator: BaseEstimator) -
     table = np.empty(X.shape, order="F")
     table[:, list(books)] = codes
     if numeric:
-        part = X[:, numeric] if isinstance(X, np.ndarray) else _columns(X, numeric)
+        part: Any = X[:, numeric] if isinstance(X, np.ndarray) else _columns(X, numeric)
         table[:, numeric] = numeric_table(part.to_numpy() if plain_frame_names(part) else part, estimator)
     return numeric_table(table, estimator)
 

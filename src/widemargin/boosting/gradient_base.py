@@ -17,6 +17,7 @@ from widemargin.boosting.gradient_fit import GradientFit
 from widemargin.boosting.losses import Loss
 from widemargin.boosting.stopping import Sample
 from widemargin.trees.forest import Forest
+from widemargin.trees.saved_forest import forest_state, restore_forest
 
 _AUTOMATIC_STOPPING_ROWS = 10_000
 
@@ -178,7 +179,7 @@ class GradientBooster(Booster, ABC):
 
     def _to_state(self) -> dict[str, Any]:
         return self._common_state() | {
-            "forest": self.forest_.to_state(),
+            "forest": forest_state(self.forest_),
             "baseline": self.baseline_,
             "categories": self.categories_,
             "seed": self._seed,
@@ -193,7 +194,7 @@ class GradientBooster(Booster, ABC):
         model._loss = model._make_loss()
         n_outputs = getattr(model._loss, "n_classes", 1)
         model.baseline_ = checked_array(state["baseline"], "baseline scores", np.float64, n_outputs)
-        model.forest_ = Forest.from_state(state["forest"], model.n_features_in_, n_outputs)
+        model.forest_ = restore_forest(state["forest"], model.n_features_in_, n_outputs)
         if len(model.forest_) % n_outputs or not np.isfinite(model.baseline_).all():
             raise ValueError("the baseline or the number of trees does not fit the classes")
         categories = state["categories"]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
-from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _check_monotonic_cst
 
@@ -52,6 +51,8 @@ class GradientFit:
         if validation is not None:
             self._held_scores = self._scores_of(validation.table)
         if model.do_early_stopping_ and model.scoring != "loss":
+            from sklearn.metrics import check_scoring  # Slow to import, and seldom needed.
+
             self._scorer = check_scoring(model, model.scoring)
             n_scored = min(len(rows), _SCORED_TRAINING_ROWS)
             self._scored = np.sort(np.random.default_rng(model._seed).choice(len(rows), n_scored, replace=False))

@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from widemargin.boosting import derivatives
 from widemargin.boosting.outputs import softmax, two_class_probabilities
@@ -149,7 +148,8 @@ class Binomial(Loss):
     kind, logarithmic = derivatives.BINOMIAL, True
 
     def baseline(self, y: Floats, weights: Floats | None) -> Floats:
-        return logit(np.clip([np.average(y, weights=weights)], _TINY, 1 - _TINY))
+        share = np.clip([np.average(y, weights=weights)], _TINY, 1 - _TINY)
+        return np.log(share / (1 - share))
 
     def pointwise(self, y: Floats, scores: Floats) -> Floats:
         return np.maximum(scores[0], 0) - y * scores[0] + np.log1p(np.exp(-np.abs(scores[0])))

@@ -1,4 +1,4 @@
-"""From raw scores, of shape (n_outputs, n_rows), to classes and probabilities."""
+"""From raw scores, of shape (n_outputs, n_rows), to classes, probabilities and medians."""
 
 from typing import Any
 
@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import element
+from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
 from widemargin.trees.intrinsics import put
 
 Floats = NDArray[np.float64]
 
+# Four registers of rows hide the latency of their sums.
+MEDIAN_ROWS = VECTOR_BYTES // 2
 _LARGEST_EXPONENT = 700.0
 
 
@@ -49,3 +51,20 @@ def two_class_probabilities(log_odds: Floats) -> Floats:
     # NumPy's exp is vectorised, and SciPy's expit is not.
     np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
     return np.reciprocal(odds_against + 1).T
+
+
+@compiled(_nrt=False)
+def median_ranks(ranks: Floats, coefficients: Floats, half: float, n_bits: int, out: Floats) -> None:
+    """For each column of `ranks`, the lowest rank up to which the coefficients of its rows sum to `half`.
+
+    Ranks are whole numbers below 2**n_bits, and are bisected. The columns are a multiple of MEDIAN_ROWS.
+    """
+    for first in range(0, ranks.shape[1], MEDIAN_ROWS):
+        low = splat(0.0, ranks, MEDIAN_ROWS)
+        for bit in range(n_bits - 1, -1, -1):
+            raised, below = low + (1 << bit), splat(0.0, low)
+            for index in range(len(coefficients)):
+                inside = load(ranks, index * ranks.shape[1] + first, MEDIAN_ROWS) < raised
+                below = where(inside, below + element(coefficients, index), below)
+            low = where(below < half, raised, low)
+        store(out, first, low)

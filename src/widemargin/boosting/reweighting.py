@@ -1,7 +1,7 @@
 """The reweighting of AdaBoost's two modern forms.
 
 SAMME (Zhu, Zou, Rosset and Hastie, "Multi-class AdaBoost", 2009) classifies. R2 (Drucker, "Improving regressors using
-boosting techniques", 1997) regresses, on resampled rows, and predicts a weighted median.
+boosting techniques", 1997) regresses, on resampled rows.
 
 Weights sum to 1 and never fall below LEAST_WEIGHT, so that a row can always come back into play.
 """
@@ -13,16 +13,13 @@ from numpy.typing import NDArray
 
 from widemargin._runtime.exponential import LOG2_E, exp2
 from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import VECTOR_BYTES, bits, count_bits, element, load, splat, store, where
+from widemargin._runtime.simd import VECTOR_BYTES, element, load, store
 from widemargin.trees.intrinsics import as_int, float_from_bits, put
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
 LEAST_WEIGHT = float(np.finfo(np.float64).eps)
-# Four registers of rows hide the latency of their sums.
-MEDIAN_ROWS = VECTOR_BYTES // 2
-DRAW_LANES = 8
 _LANES = VECTOR_BYTES // 8
 
 
@@ -112,56 +109,3 @@ def _r2_reweight(losses: Floats, largest: float, rate: float, weights: Floats) -
     for row in range(len(weights)):
         put(weights, row, max(element(weights, row) * element(losses, row) * scale, LEAST_WEIGHT))
     return error, coefficient
-
-
-@compiled(_nrt=False)
-def count_draws(weights: Floats, uniforms: Floats, cumulative: Floats, guide: Labels, counts: Floats) -> None:
-    """Count how often each row is drawn, as ``RandomState.choice`` draws from these uniform numbers.
-
-    `guide` (Chen and Asau, 1974) takes a number to within a few steps of its row. Its length is two more than a
-    power of two, and that of `cumulative` is DRAW_LANES more than the number of rows.
-    """
-    n_rows, running = len(weights), 0.0
-    for row in range(n_rows):
-        running += element(weights, row)
-        put(cumulative, row, running)
-    for row in range(n_rows):
-        put(cumulative, row, element(cumulative, row) * (1 / running))
-        put(counts, row, 0.0)
-    for row in range(n_rows - 1, len(cumulative)):
-        put(cumulative, row, 1.0)
-    n_places = len(guide) - 2
-    for place in range(len(guide)):
-        put(guide, place, 0)
-    for row in range(n_rows):
-        place = as_int(element(cumulative, row) * n_places) + 1
-        put(guide, place, element(guide, place) + 1)
-    first = 0
-    for place in range(n_places):
-        first += element(guide, place)
-        put(guide, place, first)
-    for draw in range(len(uniforms)):
-        uniform = element(uniforms, draw)
-        row = as_int(element(guide, as_int(uniform * n_places)))
-        steps = DRAW_LANES
-        while steps == DRAW_LANES:  # Nearly always once, so the branch is predicted.
-            steps = count_bits(bits(load(cumulative, row, DRAW_LANES) <= uniform))
-            row += steps
-        put(counts, row, element(counts, row) + 1)
-
-
-@compiled(_nrt=False)
-def median_ranks(ranks: Floats, coefficients: Floats, half: float, n_bits: int, out: Floats) -> None:
-    """For each column of `ranks`, the lowest rank up to which the coefficients of its rows sum to `half`.
-
-    Ranks are whole numbers below 2**n_bits, and are bisected. The columns are a multiple of MEDIAN_ROWS.
-    """
-    for first in range(0, ranks.shape[1], MEDIAN_ROWS):
-        low = splat(0.0, ranks, MEDIAN_ROWS)
-        for bit in range(n_bits - 1, -1, -1):
-            raised, below = low + (1 << bit), splat(0.0, low)
-            for index in range(len(coefficients)):
-                inside = load(ranks, index * ranks.shape[1] + first, MEDIAN_ROWS) < raised
-                below = where(inside, below + element(coefficients, index), below)
-            low = where(below < half, raised, low)
-        store(out, first, low)

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import train_test_split
 
 from widemargin.boosting.losses import Floats
 
@@ -25,6 +24,8 @@ def hold_out(rows: Rows, labels: NDArray[Any] | None, size: float, seed: int) ->
 
     A class of one row stays in training.
     """
+    from sklearn.model_selection import train_test_split  # Slow to import, and small tables need none.
+
     alone = np.zeros(len(rows), bool)
     if labels is not None:
         classes = labels.astype(np.intp)

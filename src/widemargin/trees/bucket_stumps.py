@@ -82,7 +82,7 @@ class BucketStumps:
 
     def _open(self, wanted: NDArray[np.bool_]) -> None:
         """List the sorted rows of these buckets."""
-        features = np.flatnonzero(wanted.any(axis=1))
+        features = np.flatnonzero(wanted.any(axis=1)).tolist()
         opened = run_tasks(lambda feature: self._sort(feature, wanted[feature]), features, self._n_threads)
         for feature, (entries, lengths) in zip(features, opened, strict=True):
             start, self._n_entries = self._n_entries, self._n_entries + len(entries)

@@ -1,7 +1,6 @@
 """Growing a tree with exact splits: the team SCANs a node's features, and then PARTITIONs their entries.
 
-Partitioning keeps each child's entries in order, so nothing is sorted twice. Rows of weight zero, which resampling
-leaves, are partitioned away first and walked down the finished tree.
+Rows of weight zero, which resampling leaves, are partitioned away first and walked down the finished tree.
 """
 
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
+from widemargin._runtime.simd import element
 from widemargin.trees import team
 from widemargin.trees.class_cells import add_run, follow_weights
+from widemargin.trees.exact_partition import partition
 from widemargin.trees.exact_splitting import LEAST_SHARE, TIE, Entries, add_entries, copy_sums, row_of, scan_features
 from widemargin.trees.exact_state import (
     CLASSES,
@@ -26,10 +26,10 @@ from widemargin.trees.exact_state import (
     WEIGHT,
     ExactWorkspace,
 )
-from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.matrix import midpoint, value_at
-from widemargin.trees.nodes import LEAF, NUMERIC
-from widemargin.trees.presorted import BLOCK, LOW, MISSING, SEGMENTS, PresortedTable
+from widemargin.trees.nodes import LEAF, clear_split
+from widemargin.trees.presorted import LOW, MISSING, SEGMENTS, PresortedTable
 
 _SHARED_ENTRIES = 8192
 # After about this many entries, Python gets a turn, so that Ctrl-C is seen.
@@ -50,7 +50,7 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
             if s.phase == SCAN:
                 scan_features(w, entries, s.source, first, stop, member)
             else:
-                _partition(w, entries, SEGMENTS * first, SEGMENTS * stop + (task == len(w.parts) - 2), member)
+                partition(w, entries, SEGMENTS * first, SEGMENTS * stop + (task == len(w.parts) - 2), member)
             team.finish(board, member)
         elif s.effort > _MOST_EFFORT:
             s.effort = 0
@@ -63,51 +63,6 @@ def grow_exactly(board: team.Board, table: PresortedTable, w: ExactWorkspace) ->
                 team.dismiss(board)
             else:
                 team.post(board, len(w.parts) - 1, n_entries >= _SHARED_ENTRIES)
-
-
-@inlined
-def _keep(block: Any, kept: int, new: int, pending: int, out: Entries, at: int) -> tuple[int, int]:
-    """Append the entries of a block whose bit is set in `kept`. Returns the new end, and the mark left over.
-
-    The mark of a new value on a dropped entry passes to the next that is kept, as a carry runs through an addition.
-    """
-    dropped = kept ^ ((1 << BLOCK) - 1)
-    carried = dropped + (new & dropped) + pending
-    marked = where(mask_from_bits(carried, BLOCK), block | 1, block)
-    store(out, at, compress(marked, mask_from_bits(kept, BLOCK)))
-    return at + count_bits(kept), carried >> BLOCK
-
-
-@inlined
-def _partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, member: int) -> None:
-    """Split a range of segments by the rows' leaves, keeping their order. A left child has an odd number."""
-    s, bounds, out, spare, leaves = w.state[0], w.bounds, w.entries, w.spare, w.leaves
-    width, first_right = bounds.shape[1], member * spare.shape[1]
-    for segment in range(2 * first, 2 * stop, 2):
-        start, end = element(bounds, s.source * width + segment), element(bounds, s.source * width + segment + 1)
-        left, right, new_on_left, new_on_right, rest = start, first_right, 0, 0, start
-        while HAS_COMPRESS and rest + BLOCK <= end:
-            block = load(entries, rest, BLOCK)
-            lefts, new = 0, bits(block & 1 != 0)
-            for index in range(rest + BLOCK - 1, rest - 1, -1):  # Twice as fast as the processor's gather.
-                lefts = 2 * lefts + (element(leaves, row_of(entries, index)) & 1)
-            left, new_on_left = _keep(block, lefts, new, new_on_left, out, left)
-            right, new_on_right = _keep(block, lefts ^ ((1 << BLOCK) - 1), new, new_on_right, spare, right)
-            rest += BLOCK
-        for index in range(rest, end):
-            entry = as_int(element(entries, index))
-            goes_left = as_int(element(leaves, entry >> 1) & 1)
-            new_on_left, new_on_right = new_on_left | entry & 1, new_on_right | entry & 1
-            put(out, left, entry | new_on_left)
-            put(spare, right, entry | new_on_right)
-            left, right = left + goes_left, right + 1 - goes_left
-            new_on_left, new_on_right = new_on_left & ~goes_left, new_on_right & goes_left
-        for index in range(end - left):
-            put(out, left + index, element(spare, first_right + index))
-        put(bounds, s.left_slot * width + segment, start)
-        put(bounds, s.left_slot * width + segment + 1, left)
-        put(bounds, s.right_slot * width + segment, left)
-        put(bounds, s.right_slot * width + segment + 1, end)
 
 
 @inlined
@@ -139,8 +94,7 @@ def _next_phase(table: PresortedTable, w: ExactWorkspace) -> int:
 def _make_leaf(w: ExactWorkspace, index: int, row_of_sums: int) -> None:
     """Set a node's weighted mean target and its heaviest class, the first of any that tie."""
     s, leaf, sums, at = w.state[0], w.nodes[index], w.sums, row_of_sums * w.sums.shape[1]
-    leaf.feature, leaf.left, leaf.category_set, leaf.missing_left = LEAF, 0, NUMERIC, 0
-    leaf.threshold, leaf.gain = 0.0, 0.0
+    clear_split(leaf)
     leaf.value = s.centre + element(sums, at + PRODUCT) / element(sums, at + WEIGHT)
     leaf.output = s.kind == SIGNS and leaf.value > TIE
     for label in range(s.n_classes):

@@ -1,4 +1,4 @@
-"""Fitted trees as flat arrays: scoring, importances, saving and checking."""
+"""Fitted trees as flat arrays: scoring, and sums by feature."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -31,7 +31,6 @@ _TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
 _ROW_WORK = 64
 # The allocator reuses the memory of a block this small, where it would hand out fresh pages for a larger.
 _SCORES_PER_BLOCK = 15 << 10
-_FIELDS: tuple[str, ...] = NODE.names or ()
 _NO_TILE = np.zeros(0)
 
 
@@ -175,41 +174,3 @@ class Forest:
         tile = _NO_TILE if few else aligned_empty(2 * TILE_ROWS * (len(arrays[-2]) + 1), np.float64)
         tile.fill(0)
         add_tree_scores(matrix, rows, trees, arrays, tile, np.empty(LABEL_ROOM, np.int64), out, shift)
-
-    def to_state(self) -> dict[str, NDArray[Any]]:
-        fields = {name: np.ascontiguousarray(self.nodes[name]) for name in _FIELDS}
-        return {**fields, "starts": self.starts, "category_sets": self.category_sets}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], n_features: int, n_outputs: int) -> Self:
-        """Rebuild a saved forest, refusing any that compiled code could not score safely."""
-        starts, sets = np.array(state["starts"], np.int64), np.array(state["category_sets"], np.uint8, order="C")
-        n_nodes = len(state["feature"])
-        if any(np.shape(state[name]) != (n_nodes,) for name in _FIELDS) or sets.shape[1:] != (CODES_PER_SET,):
-            raise ValueError("the arrays of the trees differ in shape")
-        if starts.ndim != 1 or len(starts) < 2 or starts[0] != 0 or starts[-1] != n_nodes:
-            raise ValueError("the trees do not cover their nodes")
-        if (starts[1:] <= starts[:-1]).any():
-            raise ValueError("a tree has no nodes")
-        nodes = np.empty(n_nodes, NODE)
-        for name in _FIELDS:
-            nodes[name] = state[name]
-        ranges = {"feature": (LEAF, n_features), "output": (0, n_outputs), "category_set": (NUMERIC, len(sets))}
-        for name, (low, stop) in ranges.items():
-            if nodes[name].min() < low or nodes[name].max() >= stop:
-                raise ValueError(f"a node's {name} is out of range")
-        if np.isnan(nodes["threshold"]).any() or not np.isfinite(nodes["value"]).all():
-            raise ValueError("a node's threshold or value is not a number")
-        forest = cls(nodes, starts, sets)
-        forest._check_links()
-        return forest
-
-    def _check_links(self) -> None:
-        splits = np.flatnonzero(self.nodes["feature"] != LEAF)
-        trees = self.tree_of_node[splits]
-        left = self.starts[trees] + self.nodes["left"][splits]
-        if (left <= splits).any() or (left + 1 >= self.starts[trees + 1]).any():
-            raise ValueError("a node's children lie outside its tree")
-        entrances = np.bincount(np.concatenate([self.starts[:-1], left, left + 1]), minlength=len(self.nodes))
-        if (entrances != 1).any():
-            raise ValueError("a node has no parent, or several")

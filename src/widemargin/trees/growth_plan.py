@@ -32,7 +32,7 @@ from widemargin.trees.growth_state import (
 from widemargin.trees.growth_tasks import KEYS_PER_PART, N_BYTES, can_split, category_room, run_task
 from widemargin.trees.histogram import scale_to_fit
 from widemargin.trees.intrinsics import put
-from widemargin.trees.nodes import LEAF, NUMERIC
+from widemargin.trees.nodes import NUMERIC, clear_split
 from widemargin.trees.sampling import mark_usable
 from widemargin.trees.splitting import best_value, describe_split, read_key
 
@@ -136,8 +136,8 @@ def _make_leaf(w: Workspace, index: int, g: int, h: int, low: float, high: float
     s, node, leaf = w.state[0], w.work[index], w.nodes[index]
     node.g, node.h, node.low, node.high, node.histogram = g, h, low, high, NONE
     node.value = best_value(g, h, s.l2, low, high)
-    leaf.feature, leaf.left, leaf.category_set, leaf.missing_left, leaf.output = LEAF, 0, NUMERIC, 0, s.output
-    leaf.threshold, leaf.gain, leaf.value = 0.0, 0.0, node.value * s.value_unit * s.rate
+    clear_split(leaf)
+    leaf.output, leaf.value = s.output, node.value * s.value_unit * s.rate
 
 
 @inlined

@@ -12,7 +12,11 @@ value, output A leaf adds `value` to score number `output`.
 gain          How far the split lowered the training criterion.
 """
 
+from typing import Any
+
 import numpy as np
+
+from widemargin._runtime.jit import inlined
 
 LEAF = NUMERIC = -1
 CODES_PER_SET = 255
@@ -29,3 +33,10 @@ NODE = np.dtype(
         ("missing_left", np.int64),
     ]
 )
+
+
+@inlined
+def clear_split(node: Any) -> None:
+    """Make a node a leaf, leaving its `value` and `output`."""
+    node.feature, node.left, node.category_set, node.missing_left = LEAF, 0, NUMERIC, 0
+    node.threshold, node.gain = 0.0, 0.0
