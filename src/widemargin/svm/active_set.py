@@ -4,7 +4,6 @@ import numpy as np
 
 from widemargin.svm.dual import Dual
 from widemargin.svm.gram import Gram
-from widemargin.svm.kernel import LINEAR
 from widemargin.svm.kernel_pass import add_stored_rows
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
@@ -26,7 +25,7 @@ class ActiveSet:
         self.targets = gram.targets(dual.rows, resources, f"active set {depth}")
         length = self.targets.length
         capacity = min(len(dual), resources.cache_bytes // (length * gram.dtype.itemsize))
-        capacity = capacity if gram.cost >= CACHE_COST and gram.is_computed and gram.kernel.kind != LINEAR else 0
+        capacity = 0 if gram.cost < CACHE_COST or gram.has_linear_sums else capacity
         self.cache = resources.buffer("cache", capacity * length, gram.dtype).reshape(capacity, length)
         self.is_caching = capacity > 0
         self.lines, self.n_lines = np.full(len(dual), -1), 0

@@ -13,16 +13,17 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
 
 from widemargin._estimator.base import Estimator
+from widemargin._estimator.tables import require_finite
 from widemargin._runtime.progress import progress
 from widemargin._runtime.threads import thread_count
 from widemargin.svm.decision import DecisionFunctions, weights_by_pair
-from widemargin.svm.formulations import Task
 from widemargin.svm.kernel import KINDS, Kernel
+from widemargin.svm.linear.scores import linear_scores
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.row_gram import DenseGram
 from widemargin.svm.solutions import Objectives, Solutions
-from widemargin.svm.solver import Halt
+from widemargin.svm.solver import Halt, Task
 from widemargin.svm.training_set import TrainingSet, kernel_matrix
 
 C_CONSTRAINT = {"C": [Interval(Real, 0.0, None, closed="right")]}
@@ -81,7 +82,7 @@ class KernelMachine(Estimator):
     # Fitting
 
     def _begin_fit(self, X: Any) -> tuple[Any, Resources]:
-        """Check the parameters and ``X``. A kernel function is applied here, since its input may be anything."""
+        """Check the parameters and the form of ``X``. A kernel function, which may take anything, is applied here."""
         self._validate_params()
         if callable(self.kernel):
             self._training_X, X = X, kernel_matrix(self.kernel, X, X)
@@ -94,7 +95,12 @@ class KernelMachine(Estimator):
         return Task(data.gram, resources, float(self.tol), *options)
 
     def _solve_each(
-        self, solve: Callable[[Task, int], Any], sizes: Sequence[int], data: TrainingSet, resources: Resources
+        self,
+        solve: Callable[[Task, int], Any],
+        sizes: Sequence[int],
+        data: TrainingSet,
+        resources: Resources,
+        job: str = "Fitting",
     ) -> list[Any]:
         """Call ``solve(task, number)`` for problems of the given sizes, side by side where that is quicker."""
         n_together = 1
@@ -110,7 +116,7 @@ class KernelMachine(Estimator):
         own = resources.with_threads(resources.n_threads // n_together)
         done, first_gaps = np.zeros(len(sizes)), np.zeros(len(sizes))
 
-        with progress(f"Fitting {type(self).__name__}", 1, bool(self.verbose)) as report:
+        with progress(f"{job} {type(self).__name__}", 1, bool(self.verbose)) as report:
 
             def run(number: int) -> Any:
                 def show(gap: float) -> None:  # The gap falls about geometrically.
@@ -183,18 +189,20 @@ class KernelMachine(Estimator):
         X = self._rows_to_decide(X)
         if self._coef is None:
             return self._functions(X, self.n_jobs, reduce, signs_only)
-        products = X @ self._coef.T
-        return reduce((products.toarray() if sparse.issparse(products) else products) + self.intercept_)
+        return reduce(linear_scores(self, X, self._coef, self.intercept_))
 
     def _rows_to_decide(self, X: Any) -> Any:
         if callable(self.kernel):
             return kernel_matrix(self.kernel, X, self._training_X)
-        return self._checked(X, reset=False)
+        X = self._checked(X, reset=False)
+        if self._coef is None:
+            require_finite(X, self)
+        return X
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if self.kernel == "precomputed" and sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return self._check_finite_table(X, reset)
+        return self._check_table(X, reset)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_functions")

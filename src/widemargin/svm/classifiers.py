@@ -5,11 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT
-from widemargin.svm.formulations import Solution, Task, margin_dual, nu_classification, solve_boxed
+from widemargin.svm.formulations import Solution, margin_dual, nu_classification, solve_boxed
 from widemargin.svm.one_against_one import KernelClassifier
 from widemargin.svm.pairs import Pairs
 from widemargin.svm.products import Array
+from widemargin.svm.small_pairs import solve_nu, solve_soft_margins
 from widemargin.svm.solutions import Solutions
+from widemargin.svm.solver import Task
 
 
 class SVC(KernelClassifier):
@@ -59,13 +61,14 @@ class SVC(KernelClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
+    def _start(self, pairs: Pairs, smaller: Solutions | None) -> Solutions:
         solutions = pairs.unsolved(self.C)
         if smaller:
             solutions.start_from(smaller)
-        if np.isinf(self.C) or self.max_iter >= 0 or len(solutions) == 1:
-            return solutions, np.arange(len(solutions))
-        return solutions, pairs.solve_small(task, solutions)
+        return solutions
+
+    def _solve_small(self, task: Task, pairs: Pairs, solutions: Solutions) -> Array:
+        return solve_soft_margins(task, pairs, solutions)
 
     def _solve_pair(self, task: Task, rows: Array, signs: Array, weights: Array, start: Solution | None) -> Solution:
         return solve_boxed(task, start or Solution(margin_dual(rows, signs, self.C * weights), signs))
@@ -117,8 +120,11 @@ class NuSVC(KernelClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
-        return pairs.unsolved(1.0), np.arange(len(pairs.members))
+    def _start(self, pairs: Pairs, smaller: Solutions | None) -> Solutions:
+        return pairs.unsolved(1.0)
+
+    def _solve_small(self, task: Task, pairs: Pairs, solutions: Solutions) -> Array:
+        return solve_nu(task, pairs, solutions, self.nu)
 
     def _check_feasible(self, totals: Array) -> None:
         largest = max(2 * each.min() / (each.min() + each.max()) for each in (totals, totals * self.class_weight_))

@@ -62,6 +62,13 @@ class DecisionFunctions:
         rows.store_block(self._panels, rows.sources(lines), block, lines, resources)
         return np.asarray((self._by_function @ block[:, : self.vectors.shape[0]].T).T + self.intercepts)
 
+    def _from_kernel_values(self, X: Array) -> Array:
+        if self.weights.ndim == 1 and X.dtype == np.float64:  # Zero weights cost less than picking the columns out.
+            return np.asarray(X @ np.bincount(self.vectors, self.weights, X.shape[1]))[:, np.newaxis] + self.intercepts
+        weights, step = self.weights.reshape(len(self.vectors), -1), 1 + _CHUNK_ELEMENTS // 8 // len(self.vectors)
+        parts = [X[start : start + step].take(self.vectors, axis=1) @ weights for start in range(0, len(X), step)]
+        return np.concatenate(parts) + self.intercepts
+
     def __call__(
         self, X: Any, n_jobs: int | None = None, reduce: Callable[[Array], Array] = np.asarray, signs_only: bool = False
     ) -> Array:
@@ -73,7 +80,7 @@ class DecisionFunctions:
         if n_vectors == 0:
             return reduce(np.tile(self.intercepts, (n_rows, 1)))
         if self.kernel is None:
-            return reduce(X[:, self.vectors] @ self.weights.reshape(n_vectors, -1) + self.intercepts)
+            return reduce(self._from_kernel_values(X))
         X, (gram, sources) = canonical(X), self._prepared
         resources = Resources(thread_count(n_jobs))
         if n_rows <= gram.width // 4 and gram.has_plain_panels and n_vectors * (gram.cost + 20) > _WORTH_TURNING:

@@ -3,7 +3,6 @@
 The two C formulations are stated and then solved apart, so that they can start from an earlier solution.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,34 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.svm.dual import Dual
-from widemargin.svm.gram import Gram
-from widemargin.svm.kernel import LINEAR
 from widemargin.svm.linear.solve import soft_margin_dual
 from widemargin.svm.products import Array
-from widemargin.svm.resources import Resources
-from widemargin.svm.solver import Halt, Solver
-from widemargin.svm.tiles import KeptTile
-
-
-@dataclass(frozen=True)
-class Task:
-    """How to solve: the kernel, the means and the stopping rules. ``report`` is told each round's gap.
-
-    Without ``verify``, rounding errors that are smaller than ``tol`` go unchecked. That is enough to score a fold.
-    """
-
-    gram: Gram
-    resources: Resources
-    tol: float
-    shrinking: bool = True
-    max_iter: int = -1
-    report: Callable[[float], None] | None = None
-    verify: bool = True
-    kept_tile: KeptTile | None = None
-
-    def solver(self, dual: Dual, linear: Array) -> Solver:
-        options = self.shrinking, self.max_iter, self.report, self.verify, self.kept_tile
-        return Solver(self.gram, dual, linear, self.resources, *options)
+from widemargin.svm.solver import Halt, Solver, Task
 
 
 @dataclass
@@ -75,7 +49,7 @@ def solve_boxed(task: Task, start: Solution) -> Solution:
     dual, linear = start.dual, start.linear
     if np.isinf(dual.upper - dual.lower).any():
         return _solve_hard(task, dual, linear)
-    solver = task.solver(dual, linear)
+    solver = Solver(task, dual, linear)
     if _suits_linear_solver(task, dual):
         costs = dual.upper - dual.lower
         dual.beta[:] = linear * soft_margin_dual(
@@ -90,7 +64,7 @@ def solve_boxed(task: Task, start: Solution) -> Solution:
 def _suits_linear_solver(task: Task, dual: Dual) -> bool:
     """Whether to start from the answer of the linear-time classifier, which then only needs polishing."""
     gram = task.gram
-    if gram.kernel.kind != LINEAR or not gram.is_computed or task.max_iter >= 0:
+    if not gram.has_linear_sums or task.max_iter >= 0:
         return False
     return len(dual) >= max(2000, 3 * gram.cost) and 0 in (dual.lower[0], dual.upper[0])
 
@@ -113,7 +87,7 @@ def _solve_hard(task: Task, dual: Dual, linear: Array) -> Solution:
         raise NotSeparableError
     largest = 1e15 * float(np.abs(linear).max() or 1.0) / float(task.gram.magnitudes[dual.rows].max() ** 2 or 1.0)
     boxed = replace(dual, lower=np.maximum(dual.lower, -4 * largest), upper=np.minimum(dual.upper, 4 * largest))
-    solver = task.solver(boxed, linear)
+    solver = Solver(task, boxed, linear)
     solver.gram, solver.unbounded_above = task.gram, largest
     gap = solver.solve(task.tol)
     if solver.halt is None:  # No row may be inside a hard margin, so go on for as long as that is cheap.
@@ -150,6 +124,12 @@ def _spread(total: float, capacities: Array) -> Array:
     return amounts
 
 
+def as_soft_margin(dual: Dual, signs: Array, scale: float | Array) -> Dual:
+    """A solved nu classification as the soft-margin problem with the same solution. ``scale`` is 1 / margin."""
+    beta, gradient, lower, upper = (scale * array for array in (dual.beta, dual.gradient, dual.lower, dual.upper))
+    return Dual(dual.rows, beta, signs + gradient, lower, upper, 0.0, len(dual))
+
+
 def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu: float) -> Solution:
     """Each class holds half of a total nu * sum of weights. Positive rows come first."""
     split = int(np.count_nonzero(signs > 0))
@@ -160,7 +140,7 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
     dual = margin_dual(rows, signs, weights)
     dual.split = split
     dual.beta[:] = signs * np.concatenate([_spread(share, weights[group]) for group in dual.groups])
-    solver = task.solver(dual, zeros)
+    solver = Solver(task, dual, zeros)
     solver.recompute_gradient()
     # The function is divided by the margin at the end, and the gap with it.
     tol = task.tol * min(1.0, share)
@@ -186,8 +166,7 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
             (negative - 2 * margin, negative) if totals[0] < totals[1] else (positive, positive + 2 * margin)
         )
     scale = 1 / max(margin, gap, resolution, 1e-300)
-    beta, gradient, lower, upper = (scale * array for array in (dual.beta, dual.gradient, dual.lower, dual.upper))
-    restated = Dual(rows, beta, signs + gradient, lower, upper, 0.0, len(rows))
+    restated = as_soft_margin(dual, signs, scale)
     return Solution(restated, signs, scale * (positive + negative) / 2, solver.n_iter, scale * gap, solver.halt)
 
 
@@ -199,7 +178,7 @@ def nu_regression(task: Task, rows: Array, y: Array, costs: Array, nu: float) ->
     dual.split = n
     amounts = _spread(nu * float(costs.sum()) / 2, costs)
     dual.beta[:] = np.concatenate([amounts, -amounts])  # The two sides cancel, so g is still p.
-    solver = task.solver(dual, linear)
+    solver = Solver(task, dual, linear)
     gap = solver.solve(task.tol)
     above, below = dual.multipliers()
     beta = dual.beta[:n] + dual.beta[n:]
@@ -212,7 +191,7 @@ def one_class(task: Task, rows: Array, weights: Array, nu: float) -> Solution:
     zeros, total = np.zeros(len(rows)), nu * float(weights.sum())
     dual = _dual(rows, zeros, zeros, weights)
     dual.beta[:] = _spread(total, weights)
-    solver = task.solver(dual, zeros)
+    solver = Solver(task, dual, zeros)
     solver.recompute_gradient()
     # Decision values are proportional to the total, so a fixed tolerance would accept anything when that is small.
     tol = task.tol * min(1.0, total)

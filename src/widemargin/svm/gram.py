@@ -43,8 +43,9 @@ class Gram(ABC):
 
     def __init__(self, kernel: Kernel, norms: Array, cost: float) -> None:
         self.kernel, self.norms, self.cost = kernel, norms, cost
-        # A linear kernel's sums cost next to nothing in either precision.
-        self.allows_float32 = self.allows_float32 and kernel.kind != LINEAR
+        self.has_linear_sums = self.is_computed and kernel.kind == LINEAR
+        # Linear sums cost next to nothing in either precision.
+        self.allows_float32 = self.allows_float32 and not self.has_linear_sums
 
     @abstractmethod
     def sources(self, rows: Array) -> Any:
@@ -139,7 +140,7 @@ class Gram(ABC):
         lines = starts = NO_INDICES
         if not isinstance(weights, np.ndarray):
             weights, lines, starts = weights.data, weights.indices, weights.indptr
-        elif self.kernel.kind == LINEAR and self.is_computed and len(weights) > 1:
+        elif self.has_linear_sums and len(weights) > 1:
             sources, weights = self._combined(sources, weights), np.ones(1)
         if len(weights):
             indices = (part.astype(np.intp, copy=False) for part in (lines, starts))

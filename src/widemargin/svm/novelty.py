@@ -7,9 +7,10 @@ from sklearn.base import OutlierMixin
 
 from widemargin._estimator.targets import checked_weights
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
-from widemargin.svm.formulations import Solution, Task, one_class
+from widemargin.svm.formulations import Solution, one_class
 from widemargin.svm.products import Array
 from widemargin.svm.solutions import Solutions
+from widemargin.svm.solver import Task
 from widemargin.svm.training_set import prepare
 
 

@@ -1,5 +1,7 @@
 """Kernel classifiers of any number of classes: a binary machine for each pair, and a vote."""
 
+from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -11,15 +13,19 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.svm.base import KernelMachine, one_or_each
+from widemargin.svm.calibration import assign_folds, calibrate
 from widemargin.svm.classes import Classes, checked_classes
-from widemargin.svm.formulations import NotSeparableError, Solution, Task
+from widemargin.svm.formulations import NotSeparableError, Solution
 from widemargin.svm.pairs import Pairs
-from widemargin.svm.probability import calibrate, class_probabilities
+from widemargin.svm.probability import N_FOLDS, class_probabilities
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solutions import Solutions
+from widemargin.svm.solver import Task
 from widemargin.svm.training_set import TrainingSet, prepare
 from widemargin.svm.voting import class_scores, most_voted
+
+_MOST_FOLD_VARIABLES = 1 << 21  # All folds at once take about 100 bytes for each.
 
 
 def _has_probabilities(estimator: Any) -> bool:
@@ -47,8 +53,12 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     break_ties: bool
     random_state: Any
 
-    def _start(self, task: Task, pairs: Pairs, smaller: Solutions | None) -> tuple[Solutions, Array]:
-        """Each pair's starting point, and the numbers of the pairs for which that is not yet the solution."""
+    def _start(self, pairs: Pairs, smaller: Solutions | None) -> Solutions:
+        """Each pair's starting point."""
+        raise NotImplementedError
+
+    def _solve_small(self, task: Task, pairs: Pairs, solutions: Solutions) -> Array:
+        """Solve what the quick way can, in place. Return the numbers of the other pairs."""
         raise NotImplementedError
 
     def _solve_pair(self, task: Task, rows: Array, signs: Array, weights: Array, start: Solution | None) -> Solution:
@@ -57,6 +67,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def _check_feasible(self, totals: Array) -> None:
         """Refuse parameters that cannot be met, given each class's total sample weight."""
+
+    @property
+    def _has_soft_margin(self) -> bool:
+        return bool(getattr(self, "C", 1.0) < np.inf)
 
     @property
     def _wants_probabilities(self) -> bool:
@@ -78,30 +92,28 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """``smaller`` is what this method returned for a smaller C."""
         self.classes_, self.class_weight_ = classes.names, classes.class_weight
         self._check_feasible(np.bincount(classes.labels, classes.row_weight))
-        solutions, unsolved = self._start(self._task(data, resources), pairs, smaller)
-        numbers = np.arange(len(solutions)) if self._wants_probabilities else unsolved
-        sigmoids, seed = np.empty((2, len(solutions) * self._wants_probabilities)), self._seed()
-        pending = set(unsolved.tolist())
+        solutions = self._start(pairs, smaller)
+        unsolved = np.arange(len(solutions))
+        if len(solutions) > 1 and self._has_soft_margin:
+            unsolved = self._solve_small(self._task(data, resources), pairs, solutions)
 
         def solve(task: Task, turn: int) -> None:
-            number = int(numbers[turn])
+            number = int(unsolved[turn])
             start, weights = solutions[number], pairs.weights[slice(*pairs.edges[number : number + 2])]
             try:
-                if number in pending:
-                    solutions[number] = self._solve_pair(task, start.dual.rows, start.linear, weights, start)
+                solutions[number] = self._solve_pair(task, start.dual.rows, start.linear, weights, start)
             except NotSeparableError:
                 first, second = classes.names[pairs.members[number]].tolist()
                 raise NotSeparableError(
                     f"Classes {first!r} and {second!r} are not separable with this kernel (or only by a margin too "
                     "thin for float64), so there is no hard margin. Use a finite C."
                 ) from None
-            if self._wants_probabilities:
-                sigmoids[:, number] = self._calibrate(task, solutions[number], weights, seed)
 
-        if len(numbers) or self.verbose:
-            self._solve_each(solve, pairs.sizes[numbers].tolist(), data, resources)
+        if len(unsolved) or self.verbose:
+            self._solve_each(solve, pairs.sizes[unsolved].tolist(), data, resources)
         self._keep_status(solutions)
-        self.probA_, self.probB_ = sigmoids
+        sigmoids = self._calibrate(data, pairs, solutions, resources) if self._wants_probabilities else []
+        self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
         self.intercept_ = -solutions.intercepts if len(solutions) == 1 else solutions.intercepts.copy()
         if not data.is_fold:
             self._keep_pairs(data, pairs, solutions)
@@ -112,16 +124,43 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return int(self.random_state or 0)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _calibrate(self, task: Task, solution: Solution, weights: Array, seed: int) -> tuple[float, float]:
-        rows, signs = solution.dual.rows, solution.linear
+    def _calibrate(
+        self, data: TrainingSet, pairs: Pairs, solutions: Solutions, resources: Resources
+    ) -> list[tuple[float, float]]:
+        can_fold = pairs.class_sizes.reshape(-1, 2).min(axis=1) > 1
+        held_out, fitted = self._held_out_values(data, pairs, can_fold, resources), solutions.values()
+        spans = (slice(start, stop) for start, stop in pairwise(pairs.edges.tolist()))
+        return [
+            calibrate(held_out[at] if can else None, fitted[at], pairs.signs[at], pairs.weights[at])
+            for at, can in zip(spans, can_fold, strict=True)
+        ]
 
-        def held_out_values(train: Array, test: Array) -> Array:
-            fold = self._solve_pair(task, rows[train], signs[train], weights[train], None)
-            used = fold.dual.beta != 0
-            sums = task.gram.weighted_sums(rows[test], fold.dual.rows[used], fold.dual.beta[used], task.resources)
-            return sums + fold.intercept
+    def _held_out_values(self, data: TrainingSet, pairs: Pairs, can_fold: Array, resources: Resources) -> Array:
+        """Each variable's f, from its pair's machine fitted without its fold."""
+        is_held_out = assign_folds(pairs.class_sizes, self._seed()) == np.arange(N_FOLDS)[:, np.newaxis]
+        values, n_pairs = np.zeros(len(pairs.signs)), len(pairs.sizes)
+        unsolved = np.arange(N_FOLDS * n_pairs)
+        if self._has_soft_margin and can_fold.all() and is_held_out.size <= _MOST_FOLD_VARIABLES:
+            # A variable without weight cannot move, but its gradient still follows f.
+            folds = pairs.without(is_held_out)
+            solutions = self._start(folds, None)
+            unsolved = self._solve_small(replace(self._task(data, resources), verify=False), folds, solutions)
+            values = np.where(is_held_out, solutions.values().reshape(is_held_out.shape), 0).sum(axis=0)
+        unsolved = unsolved[can_fold[unsolved % n_pairs]]
+        rows = pairs.rows[pairs.positions]
 
-        return calibrate(held_out_values, signs - solution.dual.gradient + solution.intercept, signs, weights, seed)
+        def solve(task: Task, turn: int) -> None:
+            fold, pair = divmod(int(unsolved[turn]), n_pairs)
+            members = np.arange(*pairs.edges[pair : pair + 2])
+            train, test = members[~is_held_out[fold, members]], members[is_held_out[fold, members]]
+            machine = self._solve_pair(task, rows[train], pairs.signs[train], pairs.weights[train], None)
+            dual, used = machine.dual, machine.dual.beta != 0
+            sums = task.gram.weighted_sums(rows[test], dual.rows[used], dual.beta[used], task.resources)
+            values[test] = sums + machine.intercept
+
+        if len(unsolved):
+            self._solve_each(solve, pairs.sizes[unsolved % n_pairs].tolist(), data, resources, "Calibrating")
+        return values
 
     def _keep_pairs(self, data: TrainingSet, pairs: Pairs, solutions: Solutions) -> None:
         n_classes, n_rows, objectives = pairs.n_classes, data.X.shape[0], solutions.objectives()

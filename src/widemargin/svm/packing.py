@@ -40,6 +40,17 @@ def squared_norms(X: NDArray[Any], centre: NDArray[Any], norms: NDArray[Any]) ->
         norms[row] = norm
 
 
+@compiled(fastmath={"reassoc", "contract"})
+def add_both_products(rows: NDArray[Any], first: int, probe: NDArray[Any], sums: NDArray[Any]) -> None:
+    """Add the part that ``rows`` of a square M, from row ``first`` on, have in M' probe and M probe, to ``sums``."""
+    for row in range(len(rows)):
+        weight, product = probe[first + row], 0.0
+        for column in range(rows.shape[1]):
+            sums[0, column] += weight * rows[row, column]
+            product += probe[column] * rows[row, column]
+        sums[1, first + row] = product
+
+
 @compiled
 def gather_rows(X: NDArray[Any], picks: NDArray[Any], centre: NDArray[Any], scale: float, rows: NDArray[Any]) -> None:
     """``rows[i] = (X[picks[i]] - centre) * scale``. The padding columns are left alone."""

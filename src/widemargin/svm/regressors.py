@@ -9,10 +9,11 @@ from sklearn.utils._param_validation import Interval
 
 from widemargin._estimator.targets import checked_numbers, checked_weights
 from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT, KernelMachine
-from widemargin.svm.formulations import NotSeparableError, Solution, Task, nu_regression, solve_boxed, tube_dual
+from widemargin.svm.formulations import NotSeparableError, Solution, nu_regression, solve_boxed, tube_dual
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.solutions import Solutions
+from widemargin.svm.solver import Task
 from widemargin.svm.training_set import TrainingSet, prepare
 
 

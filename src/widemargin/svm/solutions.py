@@ -74,6 +74,19 @@ class Solutions:
         """Each problem's value, repeated for each of its variables."""
         return values if len(values) == 1 else values.repeat(self.edges[1:] - self.edges[:-1])
 
+    def values(self) -> Array:
+        """Each variable's f."""
+        return np.asarray(self.linear - self.dual.gradient + self.spread(self.intercepts))
+
+    def multipliers(self, starts: Array) -> tuple[Array, Array]:
+        """The Lagrange multiplier and the gap of each run of variables, as ``Dual.multipliers`` has for a group."""
+        (up, down, _, _), free = self.dual.slopes(), self.dual.free()
+        highest, lowest = np.maximum.reduceat(up, starts), np.minimum.reduceat(down, starts)
+        n_free = np.add.reduceat(free, starts, dtype=np.intp)
+        mean_free = np.add.reduceat(np.where(free, up, 0), starts) / np.maximum(n_free, 1)
+        with np.errstate(invalid="ignore"):
+            return np.where(n_free > 0, mean_free, (highest + lowest) / 2), highest - lowest
+
     def start_from(self, smaller: "Solutions") -> None:
         """Take as a start the solutions of the same problems with bounds that are smaller by some factor.
 

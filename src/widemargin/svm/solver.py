@@ -9,6 +9,7 @@ recomputed in float64, and the solver goes on, in float64 if need be, until the 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import Enum
 from math import inf
 
@@ -38,6 +39,23 @@ class Halt(Enum):
     NO_MARGIN = "no margin"
 
 
+@dataclass(frozen=True)
+class Task:
+    """How to solve: the kernel, the means and the stopping rules. ``report`` is told each round's gap.
+
+    Without ``verify``, rounding errors that are smaller than ``tol`` go unchecked. That is enough to score a fold.
+    """
+
+    gram: Gram
+    resources: Resources
+    tol: float
+    shrinking: bool = True
+    max_iter: int = -1
+    report: Callable[[float], None] | None = None
+    verify: bool = True
+    kept_tile: KeptTile | None = None
+
+
 def suits_float32(gram: Gram, magnitudes: Array, dual: Dual, linear: Array) -> bool:
     """Whether a problem's numbers are of a size that makes float32 worth trying."""
     if not gram.allows_float32:
@@ -54,24 +72,12 @@ def aim(tol: float, size: int, in_float32: bool, verify: bool) -> float:
 
 
 class Solver:
-    """Improves ``dual`` in place. ``linear`` is its term p. ``report`` is told the gap after each round."""
+    """Improves ``dual`` in place. ``linear`` is its term p."""
 
-    def __init__(
-        self,
-        gram: Gram,
-        dual: Dual,
-        linear: Array,
-        resources: Resources,
-        shrinking: bool = True,
-        max_iter: int = -1,
-        report: Callable[[float], None] | None = None,
-        verify: bool = True,
-        kept_tile: KeptTile | None = None,
-    ) -> None:
-        self.exact_gram, self.dual, self.linear, self.resources = gram, dual, linear, resources
-        self.shrinking, self.report, self.verify = shrinking, report, verify
-        self.max_iter = max_iter if max_iter >= 0 else inf
-        self.kept_tile, self.n_iter = kept_tile, 0
+    def __init__(self, task: Task, dual: Dual, linear: Array) -> None:
+        self.task, self.dual, self.linear, self.resources = task, dual, linear, task.resources
+        self.exact_gram = gram = task.gram
+        self.n_iter, self.max_iter = 0, task.max_iter if task.max_iter >= 0 else inf
         self.halt: Halt | None = None
         self.unbounded_above = inf  # A coefficient of this size counts as infinite.
         self.magnitudes = gram.magnitudes[dual.rows]
@@ -100,7 +106,7 @@ class Solver:
 
     def _refine(self, tol: float) -> float:
         """Descend, then replace the gradient by an accurate one wherever it matters; a few times if need be."""
-        target = aim(tol, min(len(self.dual), len(self.gram.norms)), self.gram is not self.exact_gram, self.verify)
+        target = aim(tol, min(len(self.dual), len(self.gram.norms)), self.gram is not self.exact_gram, self.task.verify)
         for _ in range(4):
             self.halt, self._tol = None, tol
             self._descend(self.dual, target, 0)
@@ -108,7 +114,7 @@ class Solver:
             if self.halt in (Halt.ITERATIONS, Halt.UNBOUNDED) or (self.halt and self.gram is not self.exact_gram):
                 break
             errors = self.magnitudes * self.gram.rounding_error(self.dual.beta * self.magnitudes)
-            if slopes.gap + 2 * errors.max() < tol or (not self.verify and np.median(errors) < 5 * tol):
+            if slopes.gap + 2 * errors.max() < tol or (not self.task.verify and np.median(errors) < 5 * tol):
                 break
             doubtful = slopes.within(2 * errors + errors.max(where=slopes.within(errors), initial=0))
             self.recompute_gradient(np.flatnonzero(doubtful), self.exact_gram)
@@ -138,8 +144,8 @@ class Solver:
         if self.halt or slopes.gap < target:
             return False
         history.append(slopes.gap)
-        if self.report and dual is self.dual:
-            self.report(slopes.gap)
+        if self.task.report and dual is self.dual:
+            self.task.report(slopes.gap)
         if self.n_iter >= self.max_iter:
             self.halt = Halt.ITERATIONS
         elif self.unbounded_above < inf and np.abs(dual.beta).max() > self.unbounded_above:
@@ -156,15 +162,15 @@ class Solver:
 
     def _descend(self, dual: Dual, target: float, depth: int) -> None:
         """Bring the gap of a problem, as its running gradient shows it, under ``target``."""
-        if self.kept_tile or len(dual) <= largest_tile(self.gram):
-            get_tile = self.kept_tile.get if self.kept_tile else make_tile
+        if self.task.kept_tile or len(dual) <= largest_tile(self.gram):
+            get_tile = self.task.kept_tile.get if self.task.kept_tile else make_tile
             self._solve_tile(dual, get_tile(self.gram, dual.rows, self.resources), target, inf)
             return
         active = ActiveSet(self.gram, dual, depth, self.resources)
         members = np.empty(0, np.intp)
         history: list[float] = []
         while self._goes_on(dual, slopes := dual.slopes(), target, history):
-            in_play = slopes.within(_REACH * slopes.gap) if self.shrinking and not active.is_caching else None
+            in_play = slopes.within(_REACH * slopes.gap) if self.task.shrinking and not active.is_caching else None
             if in_play is not None and np.count_nonzero(in_play) < len(dual) / 2:
                 members = np.flatnonzero(in_play)
                 # The smaller the part, the more its solve is worth beside the update of the whole.

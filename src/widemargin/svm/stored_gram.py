@@ -32,7 +32,7 @@ class _Stored(Gram):
 class PrecomputedGram(_Stored):
     """A symmetric kernel matrix that the user supplies."""
 
-    allows_float32 = is_computed = False
+    is_computed = False
 
     def __init__(self, matrix: Array) -> None:
         super().__init__(Kernel(LINEAR), matrix.diagonal().astype(np.float64), READING_COST)

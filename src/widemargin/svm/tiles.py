@@ -18,7 +18,7 @@ def _is_lazy(gram: Gram, size: int) -> bool:
 
 def largest_tile(gram: Gram) -> int:
     """The size up to which a problem is best solved whole, on one tile."""
-    return 2048 if _is_lazy(gram, 2048) else 1536 if gram.cost < 300 else 256
+    return 2048 if _is_lazy(gram, 2048) else 1536 if gram.cost < 300 and gram.is_computed else 256
 
 
 def _memory(gram: Gram, size: int, resources: Resources) -> Array:

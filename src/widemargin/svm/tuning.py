@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils._param_validation import Interval
@@ -135,7 +134,8 @@ class KernelSearch(Estimator):
         means = scores.mean(axis=1)
         if np.isnan(means).all():
             raise ValueError("Every candidate has a score that is not a number. The folds may be too small.")
-        ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
+        losses = -np.nan_to_num(means, nan=-np.inf)
+        ranks = 1 + np.sort(losses).searchsorted(losses).astype(np.int32)
         self.cv_results_ = {
             "param_C": np.repeat(self.Cs_, len(self.gammas_)),
             "param_gamma": np.tile(self.gammas_, len(self.Cs_)),

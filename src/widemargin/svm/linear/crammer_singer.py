@@ -9,7 +9,6 @@ from itertools import combinations
 
 import numpy as np
 from scipy.linalg.lapack import dpotrs
-from scipy.optimize import brentq
 
 from widemargin._runtime.jit import compiled, inlined
 from widemargin.svm.linear.budget import Budget, Solution
@@ -199,6 +198,8 @@ class _Problem:
 
     def _minimise(self, points: np.ndarray, stiffness: float, accuracy: float, picked: np.ndarray) -> None:
         """Minimise the augmented Lagrangian over the `picked` rows, whose simplex points are `points` projected."""
+        from scipy.optimize import brentq  # It takes 0.15 s to import, and no other linear problem needs it.
+
         matrix, cost, is_own = self.matrix.take(picked), self.cost[picked], self.is_own[picked]
         shares, moves = np.empty_like(points), np.zeros_like(points)
         self.beta[picked] = 0.0

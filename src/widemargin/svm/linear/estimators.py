@@ -25,6 +25,7 @@ from widemargin.svm.linear.crammer_singer import solve_crammer_singer
 from widemargin.svm.linear.lasso import solve_l1
 from widemargin.svm.linear.loss import tube_loss
 from widemargin.svm.linear.preparation import prepare
+from widemargin.svm.linear.scores import linear_scores
 from widemargin.svm.linear.solve import solve_each, solve_l2
 
 _LINEAR_CONSTRAINTS: dict[str, list[Any]] = {
@@ -50,8 +51,7 @@ class _LinearModel(LinearSolverEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         self._require_fit()
-        scores = self._check_finite_table(X, reset=False) @ self.coef_.T
-        return (scores.toarray() if sparse.issparse(scores) else scores) + self.intercept_
+        return linear_scores(self, self._check_table(X), self.coef_, self.intercept_)
 
 
 class LinearSVC(OneAgainstRest, _LinearModel):
