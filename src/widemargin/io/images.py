@@ -1,5 +1,6 @@
 """Reading pictures as a viewer shows them: upright, in 8 bits, whatever their colour mode."""
 
+import io
 import os
 import struct
 import warnings
@@ -135,11 +136,13 @@ def _as_shown(image: Image.Image) -> Image.Image:
     return shown if turn is None else shown.transpose(turn)
 
 
-def save_image(image: Image.Image, path: Path) -> None:
+def save_image(image: Image.Image, path: Path, quality: int = 92) -> None:
     """Write a picture from ``open_image`` in the format of its suffix, with nothing but its colour profile."""
     kind = next(name for name, suffixes in _FORMATS.items() if path.suffix.lower() in suffixes.split())
     if kind in ("JPEG", "PPM", "BMP") and image.mode.endswith("A"):
         image = image.convert(image.mode[:-1])
-    options = {"quality": 92} if kind in ("JPEG", "WEBP", "AVIF") else {}
+    options = {"quality": quality} if kind in ("JPEG", "WEBP", "AVIF") else {}
+    # Given a file, Pillow writes to its descriptor and overlooks a full disk.
+    image.save(encoded := io.BytesIO(), kind, icc_profile=image.info.get("icc_profile"), **options)
     with atomic_write(path) as file:
-        image.save(file, kind, icc_profile=image.info.get("icc_profile"), **options)
+        file.write(encoded.getbuffer())

@@ -15,7 +15,7 @@ from widemargin.cascade.training.distortion import Cutout, Distortion, draw_over
 from widemargin.cascade.training.inputs import clip_boxes, load_labelled, report_clipping
 from widemargin.features.resize import resize
 from widemargin.io.annotations import read_annotations
-from widemargin.io.images import load_grey
+from widemargin.io.images import load_grey, save_image
 
 Grey = NDArray[np.uint8]
 
@@ -80,8 +80,7 @@ def write_scenes(
         spot = scene[y : y + height, x : x + width]
         spot[:] = draw_over(cutout.shrunk((width, height)), spot, distortion, rng, whole=True)
         name = f"{len(lines) + 1:04}_{x:04}_{y:04}_{width:04}_{height:04}.jpg"
-        with atomic_write(info.parent / name) as file:
-            Image.fromarray(scene).save(file, "JPEG", quality=95)
+        save_image(Image.fromarray(scene), info.parent / name, quality=95)
         lines.append(f"{name} 1 {x} {y} {width} {height}\n")
     if not lines:
         raise ValueError(f"no background is as large as the {window[0]}x{window[1]} window")
@@ -96,5 +95,4 @@ def write_sheet(path: Path, samples: Grey) -> None:
     columns = min(SHEET_COLUMNS, len(shown))
     cells = np.pad(shown, ((0, -len(shown) % columns), (1, 1), (1, 1)), constant_values=255)
     sheet = cells.reshape(-1, columns, *cells.shape[1:]).transpose(0, 2, 1, 3).reshape(-1, columns * cells.shape[2])
-    with atomic_write(path) as file:
-        Image.fromarray(sheet).save(file, "PNG")
+    save_image(Image.fromarray(sheet), path)
