@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from widemargin.io.vec import write_vec
+
 N_TRAINING_FACES = 3000
 HELD_OUT_EVERY = 4  # every fourth background is kept from both trainers
 
@@ -78,11 +80,7 @@ def write_inputs(workload: Workload, vision: Path, folder: Path) -> None:
         backgrounds = [folder / f"noncar{index}.png" for index in range(len(crops["noncars"]))]
         for path, crop in zip(backgrounds, crops["noncars"], strict=True):
             Image.fromarray(crop).save(path)
-    records = np.zeros(len(positives), [("gap", "u1"), ("pixels", "<i2", positives.shape[1:])])
-    records["pixels"] = positives
-    (folder / "positives.vec").write_bytes(
-        np.array([len(positives), positives[0].size, 0], "<i4").tobytes() + records.tobytes()
-    )
+    write_vec(folder / "positives.vec", positives)
     (folder / "bg.txt").write_text("".join(f"{path.resolve()}\n" for path in backgrounds))
 
 

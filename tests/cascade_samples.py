@@ -9,7 +9,8 @@ import pytest
 from widemargin.cascade.model import Cascade, Stage, Tree
 from widemargin.features.haar import HaarPool, haar_pool
 from widemargin.features.lbp import lbp_pool
-from widemargin.features.patches import haar_values, lbp_codes, patch_table
+from widemargin.features.patch_table import patch_table
+from widemargin.features.patches import haar_values, lbp_codes
 from widemargin.features.resize import resize
 
 HAAR_NAMES = [

@@ -9,7 +9,8 @@ from cascade_samples import random_cascade, random_picture, tree_outputs
 from widemargin.cascade.model import Cascade, Stage, Tree
 from widemargin.cascade.scan import Scanner, scanner
 from widemargin.features.haar import HaarPool, haar_pool
-from widemargin.features.patches import haar_values, lbp_codes, patch_table
+from widemargin.features.patch_table import patch_table
+from widemargin.features.patches import haar_values, lbp_codes
 from widemargin.features.resize import resize
 
 

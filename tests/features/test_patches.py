@@ -3,7 +3,8 @@ import pytest
 
 from widemargin.features.haar import haar_pool
 from widemargin.features.lbp import lbp_pool
-from widemargin.features.patches import haar_values, lbp_codes, patch_table
+from widemargin.features.patch_table import patch_table
+from widemargin.features.patches import haar_values, lbp_codes
 
 PATCHES = np.random.default_rng(0).integers(0, 256, (19, 9, 11), np.uint8)
 

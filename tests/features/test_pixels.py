@@ -44,9 +44,9 @@ def test_resize_equals_opencv():
 def test_crops_are_parts_of_the_resized_picture():
     image = np.random.default_rng(0).integers(0, 256, (90, 130), np.uint8)
     whole = resize(image, (70, 50))
-    crops = resized_crops(image, (70, 50), np.array([[0, 0], [49, 33], [5, 9]]), (21, 17))
-    assert np.array_equal(crops, [whole[:17, :21], whole[33:, 49:], whole[9:26, 5:26]])
-    assert (resized_crops(image, (70, 50), np.array([[-500, -500]]), (4, 4)) == image[0, 0]).all()
+    crops = resized_crops(image, np.array([[0, 0, 70, 50], [49, 33, 70, 50], [5, 9, 130, 90]]), (21, 17))
+    assert np.array_equal(crops, [whole[:17, :21], whole[33:, 49:], image[9:26, 5:26]])
+    assert (resized_crops(image, np.array([[-500, -500, 70, 50]]), (4, 4)) == image[0, 0]).all()
 
 
 def test_grey_equals_opencv():

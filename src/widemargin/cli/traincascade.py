@@ -48,10 +48,11 @@ def command(context: typer.Context) -> None:
     if is_lbp and flags["baseFormatSave"]:
         raise ValueError("-baseFormatSave works with HAAR features only")
 
-    from widemargin.cascade.training.api import Output, run_training
+    from widemargin.cascade.training.api import run_training
     from widemargin.cascade.training.inputs import gather
     from widemargin.cascade.training.opencv_run import read_opencv_stages
     from widemargin.cascade.training.options import TrainingOptions
+    from widemargin.cascade.training.output import Output
     from widemargin.io.vec import read_vec
 
     goal = flags["maxFalseAlarmRate"] ** flags["numStages"] / flags["maxDepth"]

@@ -125,17 +125,24 @@ def haar_pool(
     set. OpenCV and scikit-image count a line's middle band once against both flanks, so that it responds to
     brightness. ``balanced`` counts it twice, and then every feature is zero on a flat patch.
     """
-    prototypes = _prototypes(mode)
-    x, y, cell_width, cell_height, kind = placements(window, [each.shape for each in prototypes], max_features, seed)
-    cells, weights = np.zeros((len(prototypes), 3, 4), np.int32), np.zeros((len(prototypes), 3), np.float32)
-    for index, (name, _, shape, parts, weight) in enumerate(prototypes):
-        cells[index, : len(parts) + 1] = [(0, 0, shape.columns, shape.rows), *parts]
-        weights[index, : len(parts) + 1] = [-1, *[3 if balanced and name.startswith("line") else weight] * len(parts)]
-    tilted = np.array([prototype.shape.tilted for prototype in prototypes])[kind]
+    from widemargin.features.pool_kernels import TEMPLATE_LANES, place_templates  # A model is read without Numba.
 
-    rects = cells[kind] * np.stack([cell_width, cell_height] * 2, axis=1)[:, None]
-    across, down = rects[..., 0].copy(), rects[..., 1].copy()
-    used = weights[kind] != 0
-    rects[..., 0] = used * (x[:, None] + across - tilted[:, None] * down)
-    rects[..., 1] = used * (y[:, None] + down + tilted[:, None] * across)
-    return HaarPool((int(window[0]), int(window[1])), rects, weights[kind], tilted)
+    prototypes = _prototypes(mode)
+    places = placements(window, [each.shape for each in prototypes], max_features, seed)
+    templates = np.zeros((len(prototypes), 4, TEMPLATE_LANES // 4, 4), np.int32)
+    shape_weights = np.zeros((len(prototypes), 4), np.float32)
+    for index, (name, _, shape, parts, weight) in enumerate(prototypes):
+        shape_weights[index, : len(parts) + 1] = [
+            -1,
+            *[3 if balanced and name.startswith("line") else weight] * len(parts),
+        ]
+        for rect, (column, row, columns, rows) in enumerate([(0, 0, shape.columns, shape.rows), *parts]):
+            by_width, by_height = (column, shape.tilted * column, columns, 0), (-shape.tilted * row, row, 0, rows)
+            templates[index, :, rect] = (1, 0, 0, 0), (0, 1, 0, 0), by_width, by_height
+    shape_tilts = np.array([prototype.shape.tilted for prototype in prototypes])
+
+    count = len(places)
+    rects, weights = np.empty((count + 1, 3, 4), np.int32), np.empty((count + 1, 3), np.float32)
+    tilted = np.empty(count, bool)
+    place_templates(places, templates, shape_weights, shape_tilts, rects, weights, tilted)
+    return HaarPool((int(window[0]), int(window[1])), rects[:count], weights[:count], tilted)

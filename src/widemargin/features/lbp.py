@@ -64,5 +64,5 @@ def lbp_pool_size(window: Size) -> int:
 
 def lbp_pool(window: Size, *, max_features: int | None = None, seed: int | None = 0) -> LBPPool:
     """Every feature of a (width, height) window in OpenCV's order, or a uniform sample of ``max_features``."""
-    cells = np.stack(placements(window, _GRID, max_features, seed)[:4], axis=1)
+    cells = placements(window, _GRID, max_features, seed)[:, :4].astype(np.int32)
     return LBPPool((int(window[0]), int(window[1])), cells)

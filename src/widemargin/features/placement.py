@@ -44,8 +44,8 @@ def count_placements(window: Size, shapes: Sequence[Shape]) -> int:
     return int(_extents(window, shapes)[2].sum())
 
 
-def placements(window: Size, shapes: Sequence[Shape], most: int | None, seed: int | None) -> tuple[np.ndarray, ...]:
-    """Arrays of x, y, cell width, cell height and shape number, sorted by those keys as OpenCV's pools are.
+def placements(window: Size, shapes: Sequence[Shape], most: int | None, seed: int | None) -> np.ndarray:
+    """Int16 rows of x, y, cell width, cell height and shape number, sorted by those keys as OpenCV's pools are.
 
     If there are more than ``most``, that many are drawn uniformly.
     """
@@ -59,15 +59,16 @@ def placements(window: Size, shapes: Sequence[Shape], most: int | None, seed: in
             f"A {window[0]}x{window[1]} window has {total:,} features, and a pool is limited to {MAX_POOL_SIZE:,}. "
             "Set max_features, or use a smaller window."
         )
-    numbers = np.arange(total) if wanted == total else _draw(total, wanted, seed)
+    if wanted == total:
+        from widemargin.features.pool_kernels import list_placements  # Options are checked without loading Numba.
+
+        rows = np.empty((total, 5), np.int16)
+        list_placements(*checked_window(window), np.array(shapes, np.int64), rows)
+        return rows
+    numbers = np.sort(np.random.default_rng(seed).choice(total, wanted, replace=False, shuffle=False))
     ends = np.cumsum(counts)
     kinds = np.searchsorted(ends, numbers, side="right")
     y, x = np.divmod(numbers - (ends - counts)[kinds], n_across[kinds])
-    axes = (*window, *window, len(shapes))
     keys = np.sort(((x + least_x[kinds]) * window[1] + y) * len(counts) + kinds)
-    x, y, cell_width, cell_height, shape = (axis.astype(np.int32) for axis in np.unravel_index(keys, axes))
-    return x, y, cell_width + 1, cell_height + 1, shape
-
-
-def _draw(total: int, wanted: int, seed: int | None) -> np.ndarray:
-    return np.sort(np.random.default_rng(seed).choice(total, wanted, replace=False, shuffle=False))
+    x, y, cell_width, cell_height, shape = np.unravel_index(keys, (*window, *window, len(shapes)))
+    return np.column_stack([x, y, cell_width + 1, cell_height + 1, shape]).astype(np.int16)

@@ -26,20 +26,21 @@ def compiled_view(grey: np.ndarray) -> np.ndarray:
 
 def resize(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A uint8 (height, width) picture at ``size``, which is (width, height)."""
-    return resized_crops(grey, size, np.zeros((1, 2), np.int64), size)[0]
-
-
-def resized_crops(grey: np.ndarray, size: tuple[int, int], corners: np.ndarray, crop: tuple[int, int]) -> np.ndarray:
-    """The (n, height, width) parts of ``resize(grey, size)`` that have the (n, 2) top-left x and y ``corners``.
-
-    Only those parts are computed. Beyond its edges, the picture repeats its outermost pixels.
-    """
-    if min(*size, *crop) < 1:
+    if min(size) < 1:
         raise ValueError(f"Cannot resize to {size[0]}x{size[1]} pixels.")
-    n_pixels = len(corners) * crop[0] * crop[1]
+    return resized_crops(grey, np.array([[0, 0, *size]]), size)[0]
+
+
+def resized_crops(grey: np.ndarray, parts: np.ndarray, crop: tuple[int, int]) -> np.ndarray:
+    """(n, height, width) crops. A row of ``parts`` has one's top-left x and y, and the size that ``grey`` has for it.
+
+    Only the crops are computed. Beyond its edges, the picture repeats its outermost pixels.
+    """
+    width, height = map(int, crop)
+    n_pixels = len(parts) * width * height
     out = np.empty(n_pixels + _LANES, np.uint8)
-    resize_parts(compiled_view(grey), *map(int, size), np.array(corners, np.int64, order="C"), *map(int, crop), out, 0)
-    return out[:n_pixels].reshape(len(corners), crop[1], crop[0])
+    resize_parts(compiled_view(grey), np.ascontiguousarray(parts, np.int64), width, height, out, 0)
+    return out[:n_pixels].reshape(len(parts), height, width)
 
 
 @inlined
@@ -74,26 +75,17 @@ def _blend_pairs(pairs: Any, weights: Any) -> Any:
 
 
 @compiled
-def resize_parts(
-    grey: np.ndarray,
-    new_width: int,
-    new_height: int,
-    corners: np.ndarray,
-    width: int,
-    height: int,
-    out: np.ndarray,
-    position: int,
-) -> None:
+def resize_parts(grey: np.ndarray, parts: np.ndarray, width: int, height: int, out: np.ndarray, position: int) -> None:
     """Write ``resized_crops`` into ``out`` from ``position`` on. It may overwrite one vector beyond their end."""
     old_height, old_width = grey.shape
-    # The reciprocal of the quotient, as in OpenCV: old / new differs in the last bit.
-    x_ratio, y_ratio = 1 / (new_width / old_width), 1 / (new_height / old_height)
-    near = x_ratio * (_LANES - 1) + 3 < SHUFFLE_REACH
     padded = (width + _LANES - 1) // _LANES * _LANES
     sources, weights = np.empty(padded, np.int32), np.empty(padded, np.int32)
     blended = np.empty(old_width + SHUFFLE_REACH + 1, np.uint16)
-    for part in range(len(corners)):
-        left, top = corners[part, 0], corners[part, 1]
+    for part in range(len(parts)):
+        left, top = parts[part, 0], parts[part, 1]
+        # The reciprocal of the quotient, as in OpenCV: old / new differs in the last bit.
+        x_ratio, y_ratio = 1 / (parts[part, 2] / old_width), 1 / (parts[part, 3] / old_height)
+        near = x_ratio * (_LANES - 1) + 3 < SHUFFLE_REACH
         first = _tap(left, x_ratio, old_width)[0]
         for x in range(padded):
             source, weights[x] = _tap(left + min(x, width - 1), x_ratio, old_width)

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from widemargin.features.haar import HaarPool, Rectangle, haar_pool
 from widemargin.features.lbp import LBPPool, lbp_pool
-from widemargin.features.patches import PatchTable, haar_values, lbp_codes, patch_table
+from widemargin.features.patch_table import PatchTable, patch_table
+from widemargin.features.patches import haar_values, lbp_codes
 from widemargin.features.placement import Size, checked_window
 
 

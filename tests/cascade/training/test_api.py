@@ -38,7 +38,8 @@ def same_model(first, second):
 )
 def test_boxes_alone_give_a_detector_that_opencv_runs_alike(options, tmp_path):
     detector = train(SCENES, None, out=tmp_path / "cascade.xml", n_stages=7, **options)
-    assert evaluate(detector, UNSEEN, n_jobs=1).average_precision > 0.75
+    # So small a window meets each object only a few times.
+    assert evaluate(detector, UNSEEN, min_neighbors=1, n_jobs=1).average_precision > 0.85
     for stage in detector.training.stages:
         assert min(stage.hit_rate, stage.held_out_hit_rate or 1) >= 0.998 and stage.false_alarm_rate <= 0.4
     theirs = pytest.importorskip("cv2").CascadeClassifier(str(tmp_path / "cascade.xml"))

@@ -5,10 +5,13 @@ import pytest
 import toy_scenes
 
 from widemargin.boosting.rules import RULES
-from widemargin.cascade.training.search import HaarSearch, LBPSearch
+from widemargin.cascade.training import lbp_search
+from widemargin.cascade.training.haar_search import HaarSearch
+from widemargin.cascade.training.lbp_search import LBPSearch
 from widemargin.features.haar import haar_pool
-from widemargin.features.lbp import lbp_pool
-from widemargin.features.patches import haar_values, lbp_codes, patch_table
+from widemargin.features.lbp import LBPPool, lbp_pool
+from widemargin.features.patch_table import patch_table
+from widemargin.features.patches import haar_values, lbp_codes
 
 
 def problem(boosting, count, seed):
@@ -54,7 +57,8 @@ def test_haar_split_is_nearly_the_best_of_all(boosting, mode, count):
 
 
 @pytest.mark.parametrize(("boosting", "count"), [("gentle", 3000), ("discrete", 600), ("logit", 600)])
-def test_lbp_split_is_nearly_the_best_subset(boosting, count):
+def test_lbp_split_without_a_prior_is_nearly_the_best_subset(boosting, count, monkeypatch):
+    monkeypatch.setattr(lbp_search, "PRIOR_SAMPLES", 1e-9)
     patches, rule, weights, rng = problem(boosting, count, 1)
     pool = lbp_pool((12, 12))
     codes = lbp_codes(pool, patch_table(patches))
@@ -65,6 +69,26 @@ def test_lbp_split_is_nearly_the_best_subset(boosting, count):
     chosen = codes[split.feature]
     np.testing.assert_array_equal(split.goes_left, split.test[chosen >> 5] >> (chosen & 31) & 1)
     assert gain(rule, weights, split.goes_left) >= 0.99 * max(best_ordered_gain(rule, weights, row) for row in ratios)
+
+
+def test_lbp_codes_that_no_sample_has_follow_similar_codes():
+    """The class is whether the top-left cell outshines the centre, which is bit 128 of the one feature's code."""
+    rng = np.random.default_rng(3)
+    patches = rng.integers(0, 256, (120, 3, 3), np.uint8)
+    rule, search = RULES["gentle"](patches[:, 0, 0] >= patches[:, 1, 1]), LBPSearch(lbp_pool((3, 3)), 1)
+    search.load(patches)
+    left = np.unpackbits(search.best_split(rule, rule.weights, rng).test.view(np.uint8), bitorder="little")
+    assert (left == (np.arange(256) < 128)).mean() > 0.85
+
+
+def test_lbp_cells_too_large_for_16_bits_get_the_detectors_codes():
+    rng = np.random.default_rng(4)
+    patches = (rng.integers(0, 2, (50, 3, 3), np.uint8) * 255).repeat(18, axis=1).repeat(18, axis=2)
+    pool = LBPPool((54, 54), np.array([[0, 0, 18, 18]], np.int32))
+    rule, search = RULES["gentle"](np.arange(50) % 2), LBPSearch(pool, 1)
+    search.load(patches)
+    split, codes = search.best_split(rule, rule.weights, rng), lbp_codes(pool, patch_table(patches))[0]
+    np.testing.assert_array_equal(split.goes_left, split.test[codes >> 5] >> (codes & 31) & 1)
 
 
 @pytest.mark.parametrize(("kind", "pool"), [(HaarSearch, haar_pool), (LBPSearch, lbp_pool)])

@@ -1,6 +1,6 @@
 """Lists of windows that are still in play.
 
-A block is a position in a tile's pLANES and a mask: bit k stands for the window at ``position + k``. A list is an
+A block is a position in a tile's planes and a mask: bit k stands for the window at ``position + k``. A list is an
 int64 array of such pairs in rising order, and no two of its blocks overlap.
 """
 

@@ -97,9 +97,11 @@ def run_stages(
                     value = haar_response(sums, position, offsets, node * HAAR_CORNERS, reals, real) * norm
                     left = value < element(reals, real + _THRESHOLD)
                 elif len(short_sums):
-                    left = _in_subset(lbp_code(short_sums, position, offsets, node * LBP_CORNERS), integers, integer)
+                    code = lbp_code(short_sums, position, offsets, node * LBP_CORNERS, splat(0, short_sums, LANES))
+                    left = _in_subset(convert(code, np.int32), integers, integer)
                 else:
-                    left = _in_subset(lbp_code(sums, position, offsets, node * LBP_CORNERS), integers, integer)
+                    wide_code = lbp_code(sums, position, offsets, node * LBP_CORNERS, reached)
+                    left = _in_subset(wide_code, integers, integer)
                 outcome = where(
                     left, element(reals, real + _LEFT_LEAF), splat(element(reals, real + _RIGHT_LEAF), norm)
                 )

@@ -16,7 +16,7 @@ from widemargin.cascade.scan.tiles import SQUARES, UPRIGHT, layout_for
 from widemargin.features.haar import HaarPool
 from widemargin.features.kernels import LANES
 from widemargin.features.lbp import LBPPool
-from widemargin.features.patches import patch_table
+from widemargin.features.patch_table import patch_table
 from widemargin.features.placement import Size
 from widemargin.features.resize import compiled_view, resize, resized_crops
 
@@ -164,13 +164,14 @@ class Scanner:
     def patches(self, grey: np.ndarray, hits: Hits, margin: int = 0) -> np.ndarray:
         """The uint8 (n, height, width) pixels that the scan of ``grey`` saw in each window, with a margin all round."""
         width, height = (side + 2 * margin for side in self.cascade.window)
-        patches = np.empty((len(hits.scores), height, width), np.uint8)
-        sources = _octaves_of(hits.ladder, self.cascade.soft)
-        for level in np.flatnonzero(np.bincount(hits.places[:, 0])):
-            chosen = hits.places[:, 0] == level
-            source = hits.octaves[sources[level]] if sources[level] else grey
-            corners = hits.places[chosen, 1:] - margin
-            patches[chosen] = resized_crops(source, hits.ladder.sizes[level].tolist(), corners, (width, height))
+        levels = hits.places[:, 0]
+        parts = np.concatenate([hits.places[:, 1:] - margin, hits.ladder.sizes[levels]], axis=1)
+        if len(hits.octaves) == 1:
+            return resized_crops(grey, parts, (width, height))
+        patches = np.empty((len(parts), height, width), np.uint8)
+        sources = _octaves_of(hits.ladder, self.cascade.soft)[levels]
+        for octave, source in enumerate(hits.octaves):
+            patches[sources == octave] = resized_crops(source, parts[sources == octave], (width, height))
         return patches
 
     def classify(self, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -215,7 +216,8 @@ def _schedule(
     rows, steps, octaves = ladder.rows[levels], ladder.steps[levels], _octaves_of(ladder, soft)[levels]
     first, end = rows * index // counts[levels], rows * (index + 1) // counts[levels]
     bands = np.column_stack([levels, ladder.sizes[levels], first * steps, end - first])
-    starts = np.flatnonzero(np.diff(2 * octaves - steps, prepend=-9)).tolist()
+    kinds = (2 * octaves - steps).tolist()
+    starts = [kinds.index(kind) for kind in dict.fromkeys(kinds)]
     spans = zip(starts, [*starts[1:], len(bands)], strict=False)
     jobs = [_Job(int(octaves[start]), int(steps[start]), bands[start:stop]) for start, stop in spans]
     return ladder, jobs, int(ladder.rows @ ((ladder.sizes[:, 0] - window[0]) // ladder.steps + 1))

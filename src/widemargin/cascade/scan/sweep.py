@@ -120,7 +120,7 @@ def sweep(
     step, blocks, n_stages = plan.step, work.blocks, len(program.pass_marks)
     tables = program, plan.offsets, work.sums, work.short_sums, work.norms
     hits, used, n_windows = np.empty(1024, np.float64), np.int64(0), 0
-    corner, carries = np.empty((1, 2), np.int64), np.empty(layout.down, np.int64)
+    part, carries = np.empty((1, 4), np.int64), np.empty(layout.down, np.int64)
     pair_lanes, first_stage = np.int64(PAIR_LANES), np.int64(skipping)
     while n_windows < _WINDOWS_PER_CALL and used < 4 * _HITS_PER_CALL:
         band = fetch_add(next_band, 0, 1)
@@ -133,10 +133,8 @@ def sweep(
             columns = (min(width - layout.width + 1 - left, layout.across) + step - 1) // step
             n_windows += columns * rows
             tile_width, tile_height = (columns - 1) * step + layout.width, (rows - 1) * step + layout.height
-            corner[0, 0], corner[0, 1] = left, top
-            resize_parts(
-                grey, width, bands[band, LEVEL_HEIGHT], corner, tile_width, tile_height, work.pixels, pair_lanes
-            )
+            part[0, 0], part[0, 1], part[0, 2], part[0, 3] = left, top, width, bands[band, LEVEL_HEIGHT]
+            resize_parts(grey, part, tile_width, tile_height, work.pixels, pair_lanes)
             integrate(work.pixels, tile_width, tile_height, step, layout, work.sums, work.shorts)
             count = _list_windows(layout, plan, work, columns, rows)
             if skipping:  # Which windows are skipped depends on the exact verdicts of the first stage.

@@ -10,12 +10,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from widemargin._runtime.progress import progress
+from widemargin._runtime.threads import thread_count
 from widemargin.cascade.detector import Detector
 from widemargin.cascade.model import Stage
 from widemargin.cascade.training.budget import plan_run
@@ -23,43 +25,14 @@ from widemargin.cascade.training.checkpoint import Checkpoint, Finished
 from widemargin.cascade.training.finishing import finish
 from widemargin.cascade.training.history import StageReport, Training
 from widemargin.cascade.training.inputs import TrainingData, gather
-from widemargin.cascade.training.opencv_run import stage_params
 from widemargin.cascade.training.options import TrainingOptions, with_defaults
+from widemargin.cascade.training.output import Output, writing_behind
 from widemargin.cascade.training.trainer import Stop, Trainer
-from widemargin.io.opencv_xml import write_cascade
 
 logger = logging.getLogger(__name__)
 
 #: The share of a time budget that is kept for the verifier.
 VERIFIER_TIME_SHARE = 0.3
-
-
-class Output(NamedTuple):
-    path: Path
-    old_format: bool = False
-
-    @property
-    def is_xml(self) -> bool:
-        return self.path.name.lower().endswith((".xml", ".xml.gz"))
-
-    def prepare(self, options: TrainingOptions) -> None:
-        """Refuse now what could not be saved later."""
-        if self.is_xml and (options.soft or options.verifier or options.min_contrast != 10):
-            raise ValueError(
-                f"OpenCV cannot run a soft cascade, a verifier or another min_contrast, so {self.path} cannot hold "
-                "this model. Choose a name that does not end in .xml"
-            )
-        if self.path.is_dir():
-            raise ValueError(f"{self.path} is a folder; name a file for the model")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(self.path.parent, os.W_OK):
-            raise PermissionError(f"cannot write in {self.path.parent}")
-
-    def write(self, detector: Detector, options: TrainingOptions) -> None:
-        if self.is_xml:
-            write_cascade(detector.cascade, self.path, stage_params(options), old_format=self.old_format)
-        else:
-            detector.save(self.path)
 
 
 def train_detector(
@@ -141,12 +114,19 @@ def run_training(
         if output.is_xml or not output.path.exists():  # A finished model, with its verifier, is not replaced by less.
             output.write(Detector(trainer.cascade()), options)
     deadline = start + options.time_budget * (1 - VERIFIER_TIME_SHARE * options.verifier)
-    with progress("Training", 1, verbose and sys.stderr.isatty()) as show:
+
+    def keep(finished: list[Finished]) -> None:
+        if output and checkpoint:
+            checkpoint.save(finished)
+            output.write(Detector(trainer.cascade(len(finished))), options)
+        say(f"Stage {len(finished):2}: {finished[-1].report.describe()}")
+
+    with (
+        progress("Training", 1, verbose and sys.stderr.isatty()) as show,
+        writing_behind(output is not None and thread_count(options.n_jobs) > 1) as write,
+    ):
         while not (stop := trainer.add_stage(deadline, lambda remark: show(_share_done(trainer), remark))):
-            if output and checkpoint:
-                checkpoint.save(trainer.finished)
-                output.write(Detector(trainer.cascade()), options)
-            say(f"Stage {len(trainer.finished):2}: {trainer.finished[-1].report.describe()}")
+            write(partial(keep, trainer.finished.copy()))
         show(1)
     if not trainer.finished:
         raise ValueError(f"nothing could be trained: {stop.message}")

@@ -11,6 +11,7 @@ from widemargin.features.lbp import LBPPool, lbp_pool, lbp_pool_size
 
 # A Haar feature's rectangles and corners, with the temporary arrays that build them.
 HAAR_FEATURE_BYTES = 400
+LBP_FEATURE_BYTES = 100
 # Each corner of each sample: as an integer, normalised in two layouts, and one copy in passing.
 CORNER_BYTES = 16
 # The SVM's cache and libraries; and for each sample of a stage, two descriptions in the several forms that it takes.
@@ -37,7 +38,7 @@ def plan_run(data: TrainingData, options: TrainingOptions) -> Plan:
     fixed = held + n_samples * n_corners * (CORNER_BYTES // 2 if is_lbp else CORNER_BYTES)
     if options.verifier:
         fixed += VERIFIER_BYTES + n_samples * VERIFIER_SAMPLE_BYTES
-    each = n_samples + 100 if is_lbp else HAAR_FEATURE_BYTES
+    each = LBP_FEATURE_BYTES if is_lbp else HAAR_FEATURE_BYTES
     n_possible = lbp_pool_size(data.window) if is_lbp else haar_pool_size(data.window, options.features)
     n_wanted = min(n_possible, options.max_features)
     n_features = int(min(n_wanted, (options.memory_mb * 2**20 - fixed) / each))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ def _digest(arrays: list[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(repr(array.shape).encode())
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
 
 
@@ -45,9 +46,13 @@ class Checkpoint:
         # The budgets matter only through the pool and the pictures that they leave room for.
         del settings["memory_mb"], settings["max_features"]
         self._settings = settings | {"window": "{}x{}".format(*data.window), "number of features": n_features}
-        self._inputs = {
-            "positives": _digest([data.examples]),
-            "backgrounds": _digest([part for picture in data.pictures for part in picture]),
+        self._data = data
+
+    @cached_property
+    def _inputs(self) -> dict[str, str]:
+        return {
+            "positives": _digest([self._data.examples]),
+            "backgrounds": _digest([part for picture in self._data.pictures for part in picture]),
         }
 
     def load(self) -> list[Finished]:

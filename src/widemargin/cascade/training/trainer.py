@@ -12,12 +12,14 @@ from widemargin._runtime.threads import thread_count
 from widemargin.cascade.model import Cascade
 from widemargin.cascade.scan import Scanner
 from widemargin.cascade.training.checkpoint import Finished
+from widemargin.cascade.training.haar_search import HaarSearch
 from widemargin.cascade.training.history import StageReport
 from widemargin.cascade.training.inputs import TrainingData
+from widemargin.cascade.training.lbp_search import LBPSearch
 from widemargin.cascade.training.mining import Miner
 from widemargin.cascade.training.options import TrainingOptions
 from widemargin.cascade.training.positives import Positives
-from widemargin.cascade.training.search import HaarSearch, LBPSearch, Search
+from widemargin.cascade.training.search import Search
 from widemargin.cascade.training.stage import boost_stage
 from widemargin.features.haar import HaarPool
 from widemargin.features.lbp import LBPPool

@@ -1,4 +1,4 @@
-"""The compiled loops that rate features for a split.
+"""The compiled loops that rate Haar features for a split.
 
 A Haar feature is a weighted sum of a few corners of the integral image. With one table row for
 each corner and one column for each sample, its values on many samples are a few vector operations,
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from widemargin._runtime import simd
 from widemargin._runtime.jit import compiled, inlined
+from widemargin.features.kernels import locate_rectangle
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
@@ -29,29 +30,31 @@ _ROUNDER = 1.5 * 2**23
 _N_CUTS = 8
 _BATCH = 8
 _N_BINS = 256
-_N_CODE_RANKS = 32
 
 
 @compiled
-def merge_corners(rows: Ints, weights: Floats, starts: Ints, terms: Ints) -> None:
+def merge_corners(
+    rects: Ints, weights: Floats, tilted: NDArray[np.bool_], width: int, height: int, starts: Ints, terms: Ints
+) -> None:
     """Write each feature as the terms `row * 256 + (weight + 128)` from `starts[f]` to `starts[f + 1]`.
 
-    `rows` is (features, 3, 4), with signs + - - +. Corners that rectangles share become one term.
+    The rows are those of a `PatchTable`. Corners that rectangles share become one term.
     """
     end = 0
-    for feature in range(len(rows)):
+    for feature in range(len(rects)):
         start = starts[feature] = end
         for rect in range(3):
             weight = int(weights[feature, rect])
+            corners = locate_rectangle(rects, 3 * feature + rect, tilted[feature], 1, width + 1)
             for corner in range(4 if weight else 0):
-                row, position = rows[feature, rect, corner], start
+                row, position = corners[corner] + tilted[feature] * (width + 1) * (height + 1), start
                 while position < end and terms[position] >> 8 != row:
                     position += 1
                 if position == end:
                     terms[end] = row * 256 + 128
                     end += 1
                 terms[position] += -weight if 0 < corner < 3 else weight
-    starts[len(rows)] = end
+    starts[len(rects)] = end
 
 
 @compiled
@@ -197,40 +200,3 @@ def rate_haar(
         for sample in range(n_columns):
             histogram[bins[sample]] += packed[sample]
         gains[index] = _best_cut(histogram, whole, least_error)
-
-
-@compiled
-def rate_lbp(
-    codes: NDArray[np.uint8],
-    samples: NDArray[np.uint32],
-    packed: Longs,
-    least_error: bool,
-    features: Ints,
-    gains: Floats,
-) -> None:
-    """Rate these rows of `codes` on the given samples, whose weights `packed` holds as for `rate_haar`.
-
-    The best subset of codes is a prefix when they are ordered by Z / U. They are dropped into 32
-    ranks of that ratio, because sorting them would cost more than the histogram.
-    """
-    histogram, ranked = np.zeros(_N_BINS, np.int64), np.empty(_N_CODE_RANKS, np.int64)
-    ranks = np.empty(_N_BINS, np.uint8)
-    whole = 0
-    for position in range(len(packed)):
-        whole += packed[position]
-    for index in range(len(features)):
-        row = features[index] * codes.shape[1]
-        for position in range(len(samples)):
-            histogram[simd.element(codes, row + samples[position])] += packed[position]
-        for code in range(0, _N_BINS, 16):
-            sums = simd.load(histogram, code, 16)
-            u = simd.convert(simd.convert(sums, np.int32), np.float32)
-            z = simd.convert(simd.convert(sums >> 32, np.int32), np.float32)
-            rank = simd.maximum(simd.minimum((z / (u + 1e-3) + 1) * (_N_CODE_RANKS // 2), _N_CODE_RANKS - 1), 0)
-            simd.store(ranks, code, simd.convert(simd.convert(rank, np.int32), np.uint8))
-        for position in range(_N_CODE_RANKS):
-            ranked[position] = 0
-        for code in range(_N_BINS):
-            ranked[ranks[code]] += histogram[code]
-            histogram[code] = 0
-        gains[index] = _best_cut(ranked, whole, least_error)
