@@ -261,5 +261,5 @@ def cases():
         for count in (100, 2000, 20_000):
             yield case("widemargin createsamples -img", f"{count:,} samples", distorted_copies, count)
             yield case("widemargin createsamples -info", f"{count:,} boxes", cropped_boxes, count)
-        for kind, count, side in [("HAAR", 100, 12), ("HAAR", 1000, 18), ("LBP", 100, 12), ("LBP", 4000, 28)]:
+        for kind, count, side in [("HAAR", 100, 12), ("HAAR", 600, 16), ("LBP", 100, 12), ("LBP", 4000, 28)]:
             yield case(f"widemargin traincascade, {kind}", f"{count:,} of {side}x{side}", training, kind, count, side)

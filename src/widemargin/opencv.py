@@ -111,11 +111,13 @@ class CascadeClassifier:
 def groupRectangles(rectList: ArrayLike, groupThreshold: int, eps: float = 0.2) -> tuple[np.ndarray, np.ndarray]:
     """Merge similar rectangles. Returns the int32 (n, 4) means of groups larger than the threshold, and their sizes."""
     boxes = np.asarray(rectList)
-    if boxes.size and (boxes.shape[-1:] != (4,) or boxes.dtype.kind not in "uif" or not (abs(boxes) < 2**30).all()):
+    if boxes.size and (boxes.shape[-1:] != (4,) or boxes.dtype.kind not in "uif" or not abs(boxes).max() < 2**30):
         raise ValueError("rectList must hold rows of x, y, width and height, each under 2**30.")
     if not 0 <= eps <= 1e6:
         raise ValueError(f"eps is a share of a rectangle's size, such as 0.2, not {eps!r}.")
-    groups = group_like_opencv(np.rint(boxes).reshape(-1, 4), groupThreshold, eps)
+    groups = group_like_opencv(
+        (np.rint(boxes) if boxes.dtype.kind == "f" else boxes).reshape(-1, 4), groupThreshold, eps
+    )
     return groups.boxes.astype(np.int32), groups.members.astype(np.int32)
 
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from widemargin._runtime.cluster import map_tasks
-from widemargin._runtime.progress import progress
+from widemargin._runtime.cluster import cluster_threads, map_tasks
+from widemargin._runtime.progress import Report, progress
+from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.cascade.detector import Detector
 from widemargin.cascade.overlap import Boxes, intersections, overlaps
 from widemargin.io.annotations import LabelledImage, background_images, read_annotations
@@ -158,8 +160,24 @@ def score_detections(
 
 def _detect(shared: tuple[Detector, dict[str, Any]], image: Any) -> tuple[ArrayLike, ArrayLike]:
     detector, options = shared
-    found = detector.detect(image, min_score=-np.inf, n_jobs=1, **options)
+    found = detector.detect(image, min_score=-np.inf, **options)
     return found.boxes, found.scores
+
+
+def _detect_in_all(
+    detector: Detector, images: list[Any], options: dict[str, Any], n_jobs: int | None, report: Report
+) -> list[tuple[ArrayLike, ArrayLike]]:
+    done = count(1)
+
+    def counted(found: tuple[ArrayLike, ArrayLike]) -> tuple[ArrayLike, ArrayLike]:
+        report(next(done))
+        return found
+
+    if cluster_threads():
+        return list(map(counted, map_tasks(_detect, (detector, options | {"n_jobs": 1}), images)))
+    n_threads = thread_count(n_jobs)
+    job = detector, options | {"n_jobs": max(1, n_threads // len(images))}
+    return run_tasks(lambda image: counted(_detect(job, image)), images, n_threads)
 
 
 def evaluate(
@@ -195,10 +213,7 @@ def evaluate(
     truth += [LabelledImage(image, np.empty((0, 4))) for image in background_images(backgrounds, truth)]
     if not truth:
         raise ValueError("there are no pictures to evaluate on")
-    detections = []
     with progress("Detecting", len(truth), verbose) as report:
-        for found in map_tasks(_detect, (detector, detect_options), (item.image for item in truth), n_jobs=n_jobs):
-            detections.append(found)
-            report(len(detections))
+        detections = _detect_in_all(detector, [item.image for item in truth], detect_options, n_jobs, report)
     threshold = next(score for score in (min_score, detector.min_score, -np.inf) if score is not None)
     return score_detections(detections, truth, overlap=overlap, rule=rule, min_score=threshold)

@@ -51,12 +51,12 @@ def group_like_opencv(boxes: np.ndarray, min_neighbors: int, eps: float = 0.2) -
     """
     if min_neighbors <= 0 or not len(boxes):
         return ungrouped(boxes)
-    boxes = boxes.astype(np.int64)
-    labels = _chain_similar(boxes, *_by_corner(boxes), float(eps))
-    members = np.bincount(labels)
-    means = np.rint(_sums(labels, boxes).astype(np.float32) * (1 / members.astype(np.float32))[:, None])
-    groups = Groups(means.astype(np.int64), members, labels).keep(members > min_neighbors)
-    return groups.keep(_not_enclosed(groups.boxes, groups.members, *_by_corner(groups.boxes), float(eps)))
+    boxes = boxes.astype(np.int64, order="C")
+    groups = Groups(*_average_chains(boxes, *_by_corner(boxes), min(int(min_neighbors), len(boxes)), float(eps)))
+    if len(groups.boxes) < 2:
+        return groups
+    kept = _not_enclosed(groups.boxes, groups.members, *_by_corner(groups.boxes), float(eps))
+    return groups if np.count_nonzero(kept) == len(kept) else groups.keep(kept)
 
 
 def group_by_score(boxes: np.ndarray, votes: np.ndarray, min_neighbors: int = 0) -> Groups:
@@ -69,7 +69,8 @@ def group_by_score(boxes: np.ndarray, votes: np.ndarray, min_neighbors: int = 0)
     boxes, weights = boxes.astype(np.int64), np.maximum(votes, 1e-9)
     labels = _join_best(boxes, np.argsort(-votes, kind="stable"), *_by_corner(boxes), JOIN_OVERLAP)
     members = np.bincount(labels)
-    means = np.rint(_sums(labels, boxes * weights[:, None]) / np.bincount(labels, weights)[:, None])
+    sums = np.column_stack([np.bincount(labels, side * weights) for side in boxes.T])
+    means = np.rint(sums / np.bincount(labels, weights)[:, None])
     groups = Groups(means.astype(np.int64), members, labels).keep(members > min_neighbors)
     ranking = np.argsort(-groups.totals(weights), kind="stable")
     return groups.keep(_not_covered(groups.boxes, ranking, *_by_corner(groups.boxes), YIELD_OVERLAP))
@@ -79,17 +80,13 @@ def clipped(boxes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.n
     """Boxes cut to a picture of ``shape``, as int32, and which of them have any area left."""
     low = np.maximum(boxes[:, :2], 0)
     sides = np.minimum(boxes[:, :2] + boxes[:, 2:], shape[1::-1]) - low
-    return np.hstack([low, sides]).astype(np.int32), (sides > 0).all(axis=1)
-
-
-def _sums(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.bincount(labels, column) for column in rows.T])
+    return np.concatenate([low, sides], axis=1).astype(np.int32), (sides > 0).all(axis=1)
 
 
 def _by_corner(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order of the boxes by y and then x, and their sort keys in that order."""
     keys = (boxes[:, 1] << 32) + boxes[:, 0]
-    order = np.argsort(keys)
+    order = keys.argsort()
     return order, keys[order]
 
 
@@ -128,9 +125,9 @@ def _root(parents: np.ndarray, index: int) -> int:
     return index
 
 
-@compiled
-def _chain_similar(boxes: np.ndarray, order: np.ndarray, keys: np.ndarray, eps: float) -> np.ndarray:
-    parents = np.empty(len(boxes), np.int64)
+@inlined
+def _chain_similar(boxes: np.ndarray, order: np.ndarray, keys: np.ndarray, eps: float, parents: np.ndarray) -> int:
+    """Write each box's group into ``parents``, and return the number of groups."""
     for index in range(len(boxes)):
         parents[index] = index
     for place in range(len(boxes)):
@@ -153,7 +150,38 @@ def _chain_similar(boxes: np.ndarray, order: np.ndarray, keys: np.ndarray, eps: 
             parents[index], n_groups = n_groups, n_groups + 1
         else:
             parents[index] = parents[parents[index]]
-    return parents
+    return n_groups
+
+
+@compiled
+def _average_chains(
+    boxes: np.ndarray, order: np.ndarray, keys: np.ndarray, min_neighbors: int, eps: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of ``Groups``, for the chains that have enough members."""
+    labels = np.empty(len(boxes), np.int64)
+    n_groups, n_kept = _chain_similar(boxes, order, keys, eps, labels), 0
+    sums, members, numbers = (
+        np.empty((n_groups, 4), np.int64),
+        np.empty(n_groups, np.int64),
+        np.empty(n_groups, np.int64),
+    )
+    for group in range(n_groups):
+        members[group] = sums[group, 0] = sums[group, 1] = sums[group, 2] = sums[group, 3] = 0
+    for index in range(len(boxes)):
+        members[labels[index]] += 1
+        for side in range(4):
+            sums[labels[index], side] += boxes[index, side]
+    for group in range(n_groups):
+        numbers[group] = -1
+        if members[group] > min_neighbors:
+            for side in range(4):  # In float32, as OpenCV rounds.
+                sums[n_kept, side] = np.rint(
+                    np.float32(sums[group, side]) * (np.float32(1) / np.float32(members[group]))
+                )
+            members[n_kept], numbers[group], n_kept = members[group], n_kept, n_kept + 1
+    for index in range(len(boxes)):
+        labels[index] = numbers[labels[index]]
+    return sums[:n_kept], members[:n_kept], labels
 
 
 @compiled

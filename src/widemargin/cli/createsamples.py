@@ -44,6 +44,7 @@ def command(context: typer.Context) -> None:
 
     import numpy as np
 
+    from widemargin._runtime.threads import thread_count
     from widemargin.cascade.training import sample_files
     from widemargin.cascade.training.distortion import Cutout, Distortion, distorted_samples
     from widemargin.io.annotations import background_images
@@ -70,7 +71,7 @@ def command(context: typer.Context) -> None:
         if count * window[0] * window[1] > MAX_BYTES:
             raise ValueError(f"{count:,} samples of {window[0]}x{window[1]} are over the limit of {MAX_BYTES:,} pixels")
         plain = [np.full(window[::-1], flags["bgcolor"], np.uint8)]
-        samples = distorted_samples(cutout, backgrounds or plain, window, count, distortion, rng)
+        samples = distorted_samples(cutout, backgrounds or plain, window, count, distortion, rng, thread_count())
     elif flags["info"]:
         samples = sample_files.crop_boxes(flags["info"], window, count)
     else:

@@ -35,7 +35,7 @@ def _join(builder: Any, parts: list[Any]) -> Any:
 
 @intrinsic
 def running_sum(_: Any, vector: Any) -> Any:
-    """Each integer lane plus all the lanes before it."""
+    """Each lane plus all the lanes before it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total, distance, lanes = values[0], 1, vector.lanes
@@ -43,7 +43,7 @@ def running_sum(_: Any, vector: Any) -> Any:
             moved = builder.shuffle_vector(
                 vector.llvm(None), total, _picks(range(lanes - distance, 2 * lanes - distance))
             )
-            total, distance = builder.add(total, moved), 2 * distance
+            total, distance = (builder.fadd if vector.is_float else builder.add)(total, moved), 2 * distance
         return total
 
     return vector(vector), generate

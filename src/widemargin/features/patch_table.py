@@ -10,7 +10,7 @@ from widemargin._runtime.memory import CACHE_LINE, aligned_empty, read_only
 from widemargin._runtime.simd import element, load, splat, store
 from widemargin._runtime.threads import run_tasks, split_range
 from widemargin.features.haar import OPENCV_MIN_CONTRAST
-from widemargin.features.integral import fill_tilted
+from widemargin.features.integral import fill_integral
 from widemargin.features.kernels import LANES
 from widemargin.features.placement import Size
 
@@ -65,8 +65,9 @@ def patch_sums(
     parts = split_range(columns, pixels.size // _PIXELS_PER_TASK, per_line)
     run_tasks(lambda part: _integrate(pixels, *part, sums, moments), parts, n_threads)
     if tilted:
-        sums[n_corners:] = 0
-        fill_tilted(pixels.transpose(1, 2, 0).copy(), sums[n_corners:].reshape(height + 1, width + 1, -1)[..., :count])
+        by_pixel = np.zeros((height, width, columns), pixels.dtype)
+        by_pixel[..., :count] = pixels.transpose(1, 2, 0)
+        fill_integral(read_only(by_pixel.ravel()), height, width, True, sums[n_corners:].ravel())
     return sums, moments
 
 

@@ -60,7 +60,9 @@ class _PatchTransformer(TransformerMixin, BaseEstimator):
         return patch_table(self._patches(X, self.window_), tilted)
 
     def _patches(self, X: ArrayLike, window: Size | None) -> np.ndarray:
-        patches = check_array(X, allow_nd=True, estimator=self)
+        # Bytes cannot be wrong, and checking them takes longer than a small patch's features.
+        is_plain = type(X) is np.ndarray and X.dtype == np.uint8 and X.ndim > 1 and X.size
+        patches = np.asarray(X) if is_plain else check_array(X, allow_nd=True, estimator=self)
         if patches.ndim > 3:
             raise ValueError(f"Patches must be grey, shaped (n, height, width), not {patches.shape}.")
         if window is None and patches.ndim == 2 and math.isqrt(patches.shape[1]) ** 2 != patches.shape[1]:

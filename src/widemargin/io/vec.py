@@ -53,4 +53,5 @@ def write_vec(path: str | PathLike[str], samples: NDArray[np.uint8]) -> None:
     records = np.zeros(count, _record(width * height))
     records["pixels"] = samples.reshape(count, width * height)
     with atomic_write(path) as stream:
-        stream.write(HEADER.pack(count, width * height) + records.tobytes())
+        stream.write(HEADER.pack(count, width * height))
+        stream.write(records.view(np.uint8).data)

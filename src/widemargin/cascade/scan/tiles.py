@@ -104,7 +104,7 @@ def integrate(
 ) -> None:
     """Fill the planes from a tile whose rows follow each other in ``pixels``, after one spare vector.
 
-    The tilted table is built as in ``features.integral.fill_tilted``. At the tile's edges it is out by a constant
+    The tilted table is built as in ``features.integral.fill_integral``. At the tile's edges it is out by a constant
     for each diagonal, which cancels in every tilted rectangle.
     """
     pitch, plane = layout.pitch, layout.plane

@@ -12,14 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
+from widemargin._runtime.threads import run_tasks, split_range
+from widemargin.cascade.training.sample_kernels import SUPERSAMPLING, draw_in_perspective
 from widemargin.features.resize import resize
 from widemargin.io.images import load_grey
 
 Grey = NDArray[np.uint8]
+Floats = NDArray[np.float64]
+Pose = tuple[float, float, float, float, int, bool]
 
-# The object is warped at this many times its final size, and then averaged down.
-SUPERSAMPLING = 2
 CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+# A border that repeats the edge keeps transparent pixels from bleeding into the object.
+BORDER = 2
+PIXELS_PER_TASK = 1 << 18
 
 
 class Distortion(NamedTuple):
@@ -55,60 +60,51 @@ class Cutout(NamedTuple):
         return self if zoom >= 1 else Cutout(*(part.resize(target, Image.Resampling.LANCZOS) for part in self))
 
 
-def _projected_corners(
-    size: NDArray[np.float64], limits: Sequence[float], rng: np.random.Generator
-) -> NDArray[np.float64]:
-    about_x = rng.uniform(-1, 1) * limits[0]
-    vector = np.array([about_x, max(limits[1] - abs(about_x), 0) * rng.uniform(-1, 1), rng.uniform(-1, 1) * limits[2]])
-    angle = np.linalg.norm(vector)
-    axis, points = vector / (angle or 1), np.column_stack([CORNERS * size, np.zeros(4)])
-    points = (
-        points * np.cos(angle)
-        + np.cross(axis, points) * np.sin(angle)
-        + np.outer(points @ axis, axis) * (1 - np.cos(angle))
-    )
+def random_pose(distortion: Distortion, rng: np.random.Generator) -> Pose:
+    """A rotation vector, the camera's distance in widths, a change of brightness, and whether to invert."""
+    (most_x, most_y, most_z), limit = distortion.max_angles, distortion.max_brightness
+    about_x, about_y, about_z, distance = (2 * rng.random(4) - 1).tolist()
+    turn = about_x * most_x, about_y * max(most_y - abs(about_x * most_x), 0), about_z * most_z
+    return *turn, 3 + distance, int(rng.integers(-limit, limit)) if limit else 0, rng.random() < distortion.invert
+
+
+def _maps(size: Floats, frame: Floats, poses: Floats, whole: bool) -> Floats:
+    """For each pose, the (3, 3) perspective map from the frame to the bordered object."""
+    angles = np.linalg.norm(poses[:, :3], axis=1)[:, None, None]
+    axes, sides = poses[:, None, :3] / np.where(angles, angles, 1), np.eye(3)[:2]
+    turned = sides * np.cos(angles) + np.cross(axes, sides) * np.sin(angles)
+    turned += axes[:, 0, :2, None] * axes * (1 - np.cos(angles))
     # OpenCV goes by the width alone, which puts the camera inside a tall object.
-    distance = rng.uniform(2, 4) * max(size[0], size[1] / 2)
-    return points[:, :2] * distance / (distance + points[:, 2:])
-
-
-def _homography(source: NDArray[np.float64], target: NDArray[np.float64]) -> list[float]:
-    """Pillow's eight coefficients of the perspective map from four points to four others."""
-    rows = []
-    for (x, y), (u, v) in zip(source, target, strict=True):
-        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return list(np.linalg.lstsq(np.array(rows), target.ravel())[0])
+    turned[..., 2] /= poses[:, 3:4] * max(size[0], size[1] / 2)
+    corners = (CORNERS * size) @ turned
+    corners = (
+        corners[..., :2] / (1 + corners[..., 2:]) if whole else np.broadcast_to(CORNERS * size, (len(poses), 4, 2))
+    )
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    zoom = (frame / np.maximum(high - low, 1e-6)).min(axis=1, keepdims=True)
+    # Where the object's x axis, y axis and top-left corner go, in homogeneous coordinates of the frame.
+    images = np.concatenate([turned, (-size[None] / 2 - BORDER) @ turned + [0, 0, 1]], axis=1)
+    images[..., :2] = images[..., :2] * zoom[:, None] + images[..., 2:] * (frame / 2 - zoom * (low + high) / 2)[:, None]
+    # The adjugate serves as the inverse, and exists even for an object that is seen edge-on.
+    return np.cross(images[:, [1, 2, 0]], images[:, [2, 0, 1]])
 
 
 def draw_over(
-    cutout: Cutout, background: Grey, distortion: Distortion, rng: np.random.Generator, whole: bool = False
-) -> Grey:
-    """The distorted object over `background`, which it fills.
+    cutout: Cutout, samples: Grey, poses: Sequence[Pose] | Floats, whole: bool = False, n_threads: int = 1
+) -> None:
+    """Draw the object over each of the (n, height, width) `samples`, so that it fills it.
 
     It is framed by its undistorted outline, so that corners may be cut off, or with `whole` by its distorted one.
     """
-    size, frame = np.array(cutout.grey.size, float), np.array(background.shape[::-1]) * SUPERSAMPLING
-    corners = _projected_corners(size, distortion.max_angles, rng)
-    low, high = (corners.min(axis=0), corners.max(axis=0)) if whole else (-size / 2, size / 2)
-    placed = (corners - (low + high) / 2) * (frame / np.maximum(high - low, 1e-6)).min() + frame / 2
-    # A border that repeats the edge keeps the fill colour from bleeding into the object.
-    coefficients = _homography(placed, (CORNERS + 0.5) * size + 2)
-    grey, mask = (
-        np.asarray(
-            Image.fromarray(padded).transform(
-                tuple(frame), Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BILINEAR
-            ),
-            np.float32,
-        )
-        for padded in (np.pad(np.asarray(cutout.grey), 2, "edge"), np.pad(np.asarray(cutout.mask), 2))
-    )
-    limit = distortion.max_brightness
-    grey = np.clip(grey + (rng.integers(-limit, limit) if limit else 0), 0, 255)
-    if rng.random() < distortion.invert:
-        grey = 255 - grey
-    blocks = (background.shape[0], SUPERSAMPLING, background.shape[1], SUPERSAMPLING)
-    painted, opacity = (part.reshape(blocks).mean(axis=(1, 3)) / 255 for part in (grey * mask, mask))
-    return np.asarray(np.rint(painted + background * (1 - opacity)), np.uint8)
+    size, frame = np.array(cutout.grey.size, float), np.array(samples.shape[:0:-1], float) * SUPERSAMPLING
+    layers = np.pad(np.asarray(cutout.grey), BORDER, "edge"), np.pad(np.asarray(cutout.mask), BORDER)
+
+    def draw(span: tuple[int, int]) -> None:
+        part = np.array(poses[slice(*span)], float)
+        maps = np.ascontiguousarray(_maps(size, frame, part, whole))
+        draw_in_perspective(*layers, maps, part[:, 4:].copy(), samples[slice(*span)])
+
+    run_tasks(draw, split_range(len(samples), samples.size // PIXELS_PER_TASK), n_threads)
 
 
 def random_patch(grey: Grey, size: tuple[int, int], rng: np.random.Generator) -> Grey:
@@ -127,13 +123,14 @@ def distorted_samples(
     count: int,
     distortion: Distortion,
     rng: np.random.Generator,
+    n_threads: int,
 ) -> Grey:
     """(count, height, width) distorted copies, each over a random part of a random background."""
-    cutout = cutout.shrunk(size)
-    samples = np.empty((count, size[1], size[0]), np.uint8)
+    samples, poses = np.empty((count, size[1], size[0]), np.uint8), np.empty((count, 6))
     choices = rng.integers(len(backgrounds), size=count)
     for choice in np.unique(choices):
         background = load_grey(backgrounds[choice])
         for index in np.flatnonzero(choices == choice):
-            samples[index] = draw_over(cutout, random_patch(background, size, rng), distortion, rng)
+            samples[index], poses[index] = random_patch(background, size, rng), random_pose(distortion, rng)
+    draw_over(cutout.shrunk(size), samples, poses, n_threads=n_threads)
     return samples

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ from PIL import Image
 
 from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.cascade.training.distortion import Cutout, Distortion, distorted_samples
+from widemargin.cascade.training.labelled import clip_boxes, load_labelled, report_clipping
 from widemargin.cascade.training.mining import MAX_OVERLAP, Picture
 from widemargin.cascade.training.options import TrainingOptions
 from widemargin.cascade.training.positives import OVERSAMPLING, canvas_size, cut_canvas
@@ -22,8 +21,6 @@ from widemargin.io.annotations import LabelledImage, background_images, read_ann
 from widemargin.io.annotations.reading import holds_annotations, is_one_picture
 from widemargin.io.images import IMAGE_SUFFIXES, find_images, load_grey, open_image
 from widemargin.io.vec import read_vec
-
-logger = logging.getLogger(__name__)
 
 Grey = NDArray[np.uint8]
 Size = tuple[int, int]
@@ -55,22 +52,6 @@ def choose_window(sizes: NDArray[np.float64]) -> Size:
     area = min(WINDOW_AREA, np.quantile(sizes.prod(axis=1), 0.25))
     height = min(max(round(np.sqrt(area / aspect)), MIN_SIDE, round(MIN_SIDE / aspect)), 128)
     return int(np.clip(round(height * aspect), MIN_SIDE, 128)), int(height)
-
-
-def clip_boxes(boxes: NDArray[np.float64], shape: Sequence[int], origin: str) -> NDArray[np.float64]:
-    """The parts of the boxes that lie inside a picture of this (height, width)."""
-    low, high = np.maximum(boxes[:, :2], 0), np.minimum(boxes[:, :2] + boxes[:, 2:], shape[1::-1])
-    if (outside := (high <= low).any(axis=1)).any():
-        box = " ".join(f"{side:g}" for side in boxes[outside.argmax()])
-        raise ValueError(f"{origin}: the box {box} lies outside its picture, which is {shape[1]}x{shape[0]}")
-    return np.hstack([low, high - low])
-
-
-def load_labelled(item: LabelledImage) -> Grey:
-    try:
-        return load_grey(item.image)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{item.origin}: {error}") from error
 
 
 def gather(
@@ -167,12 +148,6 @@ def _cut_examples(item: LabelledImage, window: Size, most_pixels: float) -> _Cut
     return _Cut(stack, _shrunk(Picture(grey, item.boxes, item.ignored), most_pixels), int((visible < 1 - 1e-9).sum()))
 
 
-def report_clipping(n_clipped: int, n_dropped: int) -> None:
-    if n_clipped:
-        dropped = f"; {n_dropped} of them lost too much to serve as examples" if n_dropped else ""
-        logger.warning("%d boxes reach past the edge of their picture and were clipped%s.", n_clipped, dropped)
-
-
 def _has_surroundings(picture: Picture) -> bool:
     return bool(picture.objects[:, 2:].prod(axis=1).max(initial=0) < picture.grey.size / 2)
 
@@ -217,7 +192,13 @@ def _examples_of(source: Image.Image | Grey, pictures: list[Picture], window: Si
         size = (OVERSAMPLING * window[0], OVERSAMPLING * window[1])
         scenes = [picture.grey for picture in pictures]
         source = distorted_samples(
-            cutout, scenes, size, N_DISTORTED, GENTLE_DISTORTION, np.random.default_rng(options.seed)
+            cutout,
+            scenes,
+            size,
+            N_DISTORTED,
+            GENTLE_DISTORTION,
+            np.random.default_rng(options.seed),
+            thread_count(options.n_jobs),
         )
     elif not options.jitter:
         return source

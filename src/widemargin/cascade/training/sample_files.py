@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from widemargin._runtime.files import atomic_write
-from widemargin.cascade.training.distortion import Cutout, Distortion, draw_over
-from widemargin.cascade.training.inputs import clip_boxes, load_labelled, report_clipping
-from widemargin.features.resize import resize
-from widemargin.io.annotations import read_annotations
+from widemargin._runtime.threads import run_tasks, thread_count
+from widemargin.cascade.training.distortion import Cutout, Distortion, draw_over, random_pose
+from widemargin.cascade.training.labelled import clip_boxes, load_labelled, report_clipping
+from widemargin.cascade.training.sample_kernels import average_down
+from widemargin.features.resize import compiled_view, resize
+from widemargin.io.annotations import LabelledImage, read_annotations
 from widemargin.io.images import load_grey, save_image
 
 Grey = NDArray[np.uint8]
@@ -23,38 +25,33 @@ SHEET_COLUMNS = 25
 MAX_SHEET_SAMPLES = 1000
 
 
-def _coverage(length: int, parts: int) -> NDArray[np.float64]:
-    """(parts, length): the share that each source pixel has in each of `parts` equal spans."""
-    edges, pixels = np.linspace(0, length, parts + 1)[:, None], np.arange(length)
-    return np.maximum(np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels), 0) * parts / length
-
-
-def _fitted(crop: Grey, window: tuple[int, int]) -> Grey:
-    """As OpenCV does it: by area when shrinking, else bilinearly. Pillow's box filter ignores parts of pixels."""
-    height, width = crop.shape
-    if width < window[0] or height < window[1]:
-        return resize(np.ascontiguousarray(crop), window)
-    return np.asarray(np.rint(_coverage(height, window[1]) @ crop @ _coverage(width, window[0]).T), np.uint8)
+def _crops(item: LabelledImage, window: tuple[int, int]) -> tuple[Grey, int]:
+    """A picture's boxes and how many were clipped. As in OpenCV, a box shrinks by area and grows bilinearly."""
+    grey = compiled_view(load_labelled(item))
+    clipped = clip_boxes(item.boxes, grey.shape, item.origin)
+    corners, ends = clipped[:, :2].astype(int), np.ceil(clipped[:, :2] + clipped[:, 2:]).astype(int)
+    sizes = np.minimum(ends, grey.shape[::-1]) - corners
+    samples = np.empty((len(clipped), *window[::-1]), np.uint8)
+    for sample, (x, y), (width, height) in zip(samples, corners.tolist(), sizes.tolist(), strict=True):
+        if width < window[0] or height < window[1]:
+            sample[:] = resize(grey[y : y + height, x : x + width], window)
+        else:
+            average_down(grey, x, y, width, height, sample)
+    return samples, int((abs(clipped - item.boxes) > 1e-6).any(axis=1).sum())
 
 
 def crop_boxes(annotations: str, window: tuple[int, int], most: int) -> Grey:
     """The first `most` boxes, at the window's size."""
-    samples: list[Grey] = []
-    n_clipped = 0
+    items = []
     for item in read_annotations(annotations):
-        boxes = item.boxes[: most - len(samples)]
-        if len(boxes):
-            grey = load_labelled(item)
-            clipped = clip_boxes(boxes, grey.shape, item.origin)
-            n_clipped += int((~np.isclose(clipped, boxes)).any(axis=1).sum())
-            for x, y, width, height in clipped:
-                samples.append(
-                    _fitted(grey[int(y) : int(np.ceil(y + height)), int(x) : int(np.ceil(x + width))], window)
-                )
-    if not samples:
+        if len(boxes := item.boxes[:most]):
+            items.append(item._replace(boxes=boxes))
+            most -= len(boxes)
+    if not items:
         raise ValueError(f"{annotations} lists no boxes")
-    report_clipping(n_clipped, 0)
-    return np.array(samples)
+    samples, n_clipped = zip(*run_tasks(lambda item: _crops(item, window), items, thread_count()), strict=True)
+    report_clipping(sum(n_clipped), 0)
+    return np.concatenate(samples)
 
 
 def write_scenes(
@@ -77,8 +74,9 @@ def write_scenes(
         scale = rng.uniform(1, max(1, min(max_scale, room) if max_scale > 0 else 0.7 * room))
         width, height = int(scale * window[0]), int(scale * window[1])
         x, y = (rng.uniform(0.1, 0.8, 2) * (scene.shape[1] - width, scene.shape[0] - height)).astype(int)
-        spot = scene[y : y + height, x : x + width]
-        spot[:] = draw_over(cutout.shrunk((width, height)), spot, distortion, rng, whole=True)
+        spot = scene[None, y : y + height, x : x + width].copy()
+        draw_over(cutout.shrunk((width, height)), spot, [random_pose(distortion, rng)], whole=True)
+        scene[y : y + height, x : x + width] = spot[0]
         name = f"{len(lines) + 1:04}_{x:04}_{y:04}_{width:04}_{height:04}.jpg"
         save_image(Image.fromarray(scene), info.parent / name, quality=95)
         lines.append(f"{name} 1 {x} {y} {width} {height}\n")
