@@ -27,7 +27,7 @@ def random_tree(rng, n_splits):
 @pytest.fixture(scope="module")
 def forest():
     rng = np.random.default_rng(0)
-    return Forest.from_trees([random_tree(rng, n_splits) for n_splits in (0, 1, 30, 400, 5, 0, 63, 2, 9, 30, 17)])
+    return Forest.from_trees([random_tree(rng, n_splits) for n_splits in (0, 1, 30, 400, 255, 5, 0, 63, 2, 9, 30, 17)])
 
 
 def plain_scores(forest, X):

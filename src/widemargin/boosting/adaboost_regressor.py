@@ -14,7 +14,7 @@ from widemargin.boosting.adaboost_base import AdaBooster, Round
 from widemargin.boosting.base import Floats
 from widemargin.boosting.outputs import MEDIAN_ROWS, median_ranks
 from widemargin.boosting.resampling import DRAW_LANES, count_draws
-from widemargin.boosting.reweighting import Labels, r2_update
+from widemargin.boosting.reweighting import R2_LOSSES, R2_PADDING, Labels, r2_update
 from widemargin.boosting.twister import uniforms_by_round
 from widemargin.trees.exact_grower import ExactGrower
 from widemargin.trees.exact_state import NUMBERS
@@ -56,7 +56,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **AdaBooster._parameter_constraints,
-        "loss": [StrOptions({"linear", "square", "exponential"})],
+        "loss": [StrOptions(set(R2_LOSSES))],
     }
     _default_depth = 3
 
@@ -88,10 +88,11 @@ class AdaBoostRegressor(RegressorMixin, AdaBooster):
     def _rounds(self, X: Any, y: Floats, rows: NDArray[np.int32], weights: Floats) -> Iterator[Round]:
         y = np.require(y, requirements=["C", "A", "W"])  # Numba would compile again for other kinds of array.
         fit_one = (self._tree_fitter if self._grows_own_trees() else self._given_fitter)(X, y, rows, weights)
+        options = R2_LOSSES.index(self.loss), float(self.learning_rate), aligned_empty(len(y) + R2_PADDING, np.float64)
         is_first, error = True, 1.0
         while error:
             learner, values, leaves = fit_one()
-            error, coefficient = r2_update(values, leaves, y, self.loss, self.learning_rate, weights)
+            error, coefficient = r2_update(values, leaves, y, *options, weights)
             if coefficient or is_first:  # A weak first round is still the best that there is.
                 yield Round(learner, error, coefficient or 1.0)
             if not coefficient:

@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from widemargin._runtime.exponential import LOG2_E, exp2
 from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import VECTOR_BYTES, element, load, store
+from widemargin._runtime.simd import VECTOR_BYTES, bits, element, largest, load, lowest_bit, maximum, splat, store
 from widemargin.trees.intrinsics import as_int, float_from_bits, put
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 
 LEAST_WEIGHT = float(np.finfo(np.float64).eps)
-_LANES = VECTOR_BYTES // 8
+R2_LOSSES = ("linear", "square", "exponential")
+R2_PADDING = _LANES = VECTOR_BYTES // 8
 
 
 def first_weights(weights: Floats | None, rows: NDArray[np.int32]) -> Floats:
@@ -60,31 +61,6 @@ def samme_update(
     return error, coefficient
 
 
-def r2_update(
-    values: Floats, leaves: Labels, y: Floats, loss: str, rate: float, weights: Floats
-) -> tuple[float, float]:
-    """Reweight after a regressor that predicted ``values[leaves]``.
-
-    Returns its error and its coefficient, which is 0 if it is too weak.
-    """
-    losses = np.empty(len(y))
-    _absolute_errors(values, leaves, y, losses)
-    worst = losses.argmax()
-    largest = float(losses[worst])
-    if largest <= 1e-14 * abs(y[worst]):  # The rounding of a mean.
-        return 0.0, 1.0
-    losses *= 1 / largest
-    if loss != "linear":
-        losses = np.square(losses) if loss == "square" else 1 - np.exp(-losses)
-    return _r2_reweight(losses, losses[worst], float(rate), weights)
-
-
-@compiled(_nrt=False)
-def _absolute_errors(values: Floats, leaves: Labels, y: Floats, out: Floats) -> None:
-    for row in range(len(y)):
-        put(out, row, abs(element(values, element(leaves, row)) - element(y, row)))
-
-
 @compiled(_nrt=False, fastmath={"reassoc"})
 def _sum_of_products(first: Floats, second: Floats) -> float:
     """BLAS would round differently with each number of threads."""
@@ -95,17 +71,35 @@ def _sum_of_products(first: Floats, second: Floats) -> float:
 
 
 @compiled(_nrt=False)
-def _r2_reweight(losses: Floats, largest: float, rate: float, weights: Floats) -> tuple[float, float]:
-    """Uses up `losses`."""
-    error = _sum_of_products(weights, losses)
+def r2_update(
+    values: Floats, leaves: Labels, y: Floats, loss: int, rate: float, losses: Floats, weights: Floats
+) -> tuple[float, float]:
+    """Reweight after a regressor that predicted ``values[leaves]``. `losses` is room for R2_PADDING more than the rows.
+
+    `loss` counts in R2_LOSSES. Returns the error and the coefficient, which is 0 if the regressor is too weak.
+    """
+    n_rows, peaks = len(y), splat(0.0, losses)
+    for row in range(n_rows):
+        put(losses, row, abs(element(values, element(leaves, row)) - element(y, row)))
+    store(losses, n_rows, peaks)
+    for row in range(0, n_rows, _LANES):
+        peaks = maximum(peaks, load(losses, row))
+    peak, worst = largest(peaks), 0
+    while worst + _LANES < n_rows and not bits(load(losses, worst) == peak):
+        worst += _LANES
+    worst = min(worst + lowest_bit(bits(load(losses, worst) == peak)), n_rows - 1)
+    if peak <= 1e-14 * abs(y[worst]):  # The rounding of a mean.
+        return 0.0, 1.0
+    for row in range(0, n_rows, _LANES):
+        share = load(losses, row) * (1 / peak)
+        store(losses, row, share if loss == 0 else share * share if loss == 1 else 1.0 - exp2(share * -LOG2_E))
+    error, peak = _sum_of_products(weights, losses), losses[worst]
     if error >= 0.5:
         return error, 0.0
-    coefficient, rest = rate * math.log((1 - error) / error), len(losses) // _LANES * _LANES
-    for row in range(0, rest, _LANES):
-        store(losses, row, exp2((load(losses, row) - largest) * (coefficient * LOG2_E)))
-    for row in range(rest, len(losses)):
-        store(losses, row, exp2((load(losses, row, 1) - largest) * (coefficient * LOG2_E)))
+    coefficient = rate * math.log((1 - error) / error)
+    for row in range(0, n_rows, _LANES):
+        store(losses, row, exp2((load(losses, row) - peak) * (coefficient * LOG2_E)))
     scale = 1 / _sum_of_products(weights, losses)
-    for row in range(len(weights)):
+    for row in range(n_rows):
         put(weights, row, max(element(weights, row) * element(losses, row) * scale, LEAST_WEIGHT))
     return error, coefficient

@@ -92,6 +92,7 @@ def _allocate(
         min_weight_share=settings.min_weight_share,
         n_members=n_members,
     )
+    sides = np.zeros(n_rows if partitions else 0, np.uint16)
     return ExactWorkspace(
         state=state,
         nodes=np.zeros(2 * min(n_rows, 2 ** min(max_depth, 31)), NODE),
@@ -101,6 +102,8 @@ def _allocate(
         labels=labels,
         leaves=np.zeros(n_rows, np.int32),
         entries=np.zeros(len(table.entries) if partitions else 0, np.uint32),
+        sides=sides,
+        entry_sides=sides.view(np.uint8),
         bounds=bounds,
         stack=np.zeros((n_slots, 2), np.int64),
         sums=aligned_empty((2 + 2 * n_members) * width, np.float64).reshape(-1, width),

@@ -4,7 +4,7 @@ from typing import Any
 
 from widemargin._runtime.jit import inlined
 from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
-from widemargin.trees.exact_splitting import Entries, row_of
+from widemargin.trees.exact_splitting import Entries
 from widemargin.trees.exact_state import ExactWorkspace
 from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
 from widemargin.trees.presorted import BLOCK
@@ -25,8 +25,8 @@ def _keep(block: Any, kept: int, new: int, pending: int, out: Entries, at: int) 
 
 @inlined
 def partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, member: int) -> None:
-    """Split a range of segments by the rows' leaves, keeping their order. A left child has an odd number."""
-    s, bounds, out, spare, leaves = w.state[0], w.bounds, w.entries, w.spare, w.leaves
+    """Split a range of segments by the rows' sides, keeping their order."""
+    s, bounds, out, spare, sides = w.state[0], w.bounds, w.entries, w.spare, w.entry_sides
     width, first_right = bounds.shape[1], member * spare.shape[1]
     for segment in range(2 * first, 2 * stop, 2):
         start, end = element(bounds, s.source * width + segment), element(bounds, s.source * width + segment + 1)
@@ -35,13 +35,13 @@ def partition(w: ExactWorkspace, entries: Entries, first: int, stop: int, member
             block = load(entries, rest, BLOCK)
             lefts, new = 0, bits(block & 1 != 0)
             for index in range(rest + BLOCK - 1, rest - 1, -1):  # Twice as fast as the processor's gather.
-                lefts = 2 * lefts + (element(leaves, row_of(entries, index)) & 1)
+                lefts = 2 * lefts + as_int(element(sides, element(entries, index)))
             left, new_on_left = _keep(block, lefts, new, new_on_left, out, left)
             right, new_on_right = _keep(block, lefts ^ ((1 << BLOCK) - 1), new, new_on_right, spare, right)
             rest += BLOCK
         for index in range(rest, end):
             entry = as_int(element(entries, index))
-            goes_left = as_int(element(leaves, entry >> 1) & 1)
+            goes_left = as_int(element(sides, entry))
             new_on_left, new_on_right = new_on_left | entry & 1, new_on_right | entry & 1
             put(out, left, entry | new_on_left)
             put(spare, right, entry | new_on_right)

@@ -17,6 +17,7 @@ from widemargin.trees.exact_state import (
     CLASSES,
     DONE,
     FIRST_CLASS,
+    GOES_LEFT,
     NUMBERS,
     PARTITION,
     PRODUCT,
@@ -73,6 +74,8 @@ def _next_phase(table: PresortedTable, w: ExactWorkspace) -> int:
             put(w.products, row, element(w.weights, row) * element(w.targets, row))
         for row in range(len(w.leaves)):
             put(w.leaves, row, 0 if element(w.weights, row) > 0 else -1)
+        for row in range(len(w.leaves) if s.resampled else 0):
+            put(w.sides, row, 0 if element(w.weights, row) > 0 else GOES_LEFT)
         s.n_nodes, s.source, s.top, s.count = 1, 0, s.resampled, len(w.leaves)
         w.stack[s.top, 0] = w.stack[s.top, 1] = 0
         if s.resampled:
@@ -213,6 +216,10 @@ def _split(table: PresortedTable, w: ExactWorkspace) -> bool:
     )
     if depth + 1 >= s.max_depth:
         return False
+    start, stop = _rows_of(w)
+    for place in range(start, stop):
+        row = row_of(entries, place)
+        put(w.sides, row, GOES_LEFT * (element(w.leaves, row) == left))
     s.top = max(s.source, 1) + 1
     left_is_smaller = (2 * n_inner <= s.count) == (best.segment == LOW)
     s.left_slot, s.right_slot = s.top - (not left_is_smaller), s.top - left_is_smaller

@@ -14,6 +14,7 @@ NUMBERS, SIGNS, CLASSES = range(3)
 START, PARTITION, SCAN, DONE = range(4)
 # The places of a set of rows' sums: its weight, its weighted targets, and then the weight of each class.
 WEIGHT, PRODUCT, FIRST_CLASS = 0, 1, 8
+GOES_LEFT = 0x0101
 
 STATE = record(
     # Settings
@@ -46,6 +47,9 @@ class ExactWorkspace(NamedTuple):
     leaves: NDArray[np.int32]
     #: The table's entries, partitioned in place among the nodes. Stumps need none.
     entries: NDArray[np.uint32]
+    #: For each row, GOES_LEFT or 0 in the next partition; and the same memory as bytes, to be indexed by entries.
+    sides: NDArray[np.uint16]
+    entry_sides: NDArray[np.uint8]
     #: For each slot of the stack: the start and stop of every segment, and the node and its depth.
     bounds: NDArray[np.int64]
     stack: NDArray[np.int64]

@@ -23,7 +23,7 @@ Records = NDArray[Any]
 #: Four words for each set of categories, with a bit for each code.
 Sets = NDArray[np.int64]
 
-# A tile's labels fill eight registers, which hides the latency of relabelling.
+# A column of a tile fills eight registers, and its labels one.
 _LANES = VECTOR_BYTES // 8
 TILE_ROWS = 8 * _LANES
 _MOST_TILED_NODES = 64 * _LANES
@@ -124,11 +124,6 @@ def _fill_sparse(matrix: Matrix, first: int, count: int, places: Integers, tile:
 
 
 @inlined
-def _relabel(labels: Any, tile: Floats, position: int, step: Any, threshold: float) -> Any:
-    return where((labels == step.label) & (load(tile, position) > threshold), step.right, labels)
-
-
-@inlined
 def _test_categories(node: Any, sets: Sets, tile: Floats, source: int, target: int) -> None:
     """Write 1 for the rows of a tile that go right at a categorical split, and 0 for the others."""
     words = load(sets, 4 * node.category_set, 4)
@@ -144,7 +139,8 @@ def _test_categories(node: Any, sets: Sets, tile: Floats, source: int, target: i
 
 @inlined
 def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: int, tile: Floats, out: Integers) -> None:
-    a = b = c = d = e = f = g = h = splat(0, out)
+    # A label is even, and at most _MOST_TILED_NODES, so its half fits a byte.
+    labels = splat(0, np.uint8, TILE_ROWS)
     spare = len(tile) - 2 * TILE_ROWS
     for index in range(first, stop):
         step = steps[np.uint64(index)]
@@ -152,22 +148,9 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
         if step.node != NUMERIC:
             _test_categories(nodes[step.node], sets, tile, at, spare)
             at, threshold = spare, 0.5
-        a = _relabel(a, tile, at, step, threshold)
-        b = _relabel(b, tile, at + _LANES, step, threshold)
-        c = _relabel(c, tile, at + 2 * _LANES, step, threshold)
-        d = _relabel(d, tile, at + 3 * _LANES, step, threshold)
-        e = _relabel(e, tile, at + 4 * _LANES, step, threshold)
-        f = _relabel(f, tile, at + 5 * _LANES, step, threshold)
-        g = _relabel(g, tile, at + 6 * _LANES, step, threshold)
-        h = _relabel(h, tile, at + 7 * _LANES, step, threshold)
-    store(out, 0, a)
-    store(out, _LANES, b)
-    store(out, 2 * _LANES, c)
-    store(out, 3 * _LANES, d)
-    store(out, 4 * _LANES, e)
-    store(out, 5 * _LANES, f)
-    store(out, 6 * _LANES, g)
-    store(out, 7 * _LANES, h)
+        moves = (labels == step.label >> 1) & (load(tile, at, TILE_ROWS) > threshold)
+        labels = where(moves, step.right >> 1, labels)
+    store(out, 0, convert(labels, out) * 2)
 
 
 @inlined

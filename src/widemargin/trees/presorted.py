@@ -41,14 +41,16 @@ def presort(X: Any, rows: NDArray[np.int32], n_threads: int) -> PresortedTable:
         _write_segments(block, lengths, entries)
         return block.common, lengths, entries
 
-    common, lengths, entries = zip(*map_sorted_columns(arrange, X, rows, n_threads), strict=True)
-    all_lengths = np.concatenate(lengths)
-    features = np.flatnonzero(all_lengths.any(axis=1))
-    starts = np.cumsum(np.concatenate([[0], all_lengths[features].ravel(), [len(rows)]]))
-    ending = np.arange(0, 2 * len(rows), 2, dtype=np.uint32), np.zeros(LOOK_AHEAD + BLOCK, np.uint32)
-    return PresortedTable(
-        as_matrix(X), rows, features, np.concatenate(common)[features], starts, np.concatenate(entries + ending)
-    )
+    blocks = map_sorted_columns(arrange, X, rows, n_threads)
+    common, lengths = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))
+    features = np.flatnonzero(lengths.any(axis=1))
+    starts = np.cumsum(np.concatenate([[0], lengths[features].ravel(), [len(rows)]]))
+    entries, stop = np.zeros(starts[-1] + LOOK_AHEAD + BLOCK, np.uint32), starts[-2]
+    entries[stop : starts[-1]] = np.arange(0, 2 * len(rows), 2, dtype=np.uint32)
+    while blocks:  # Each is freed once it is copied, which halves the peak memory.
+        written = blocks.pop()[2]
+        entries[stop - len(written) : stop], stop = written, stop - len(written)
+    return PresortedTable(as_matrix(X), rows, features, common[features], starts, entries)
 
 
 @inlined
