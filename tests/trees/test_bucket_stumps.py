@@ -55,7 +55,7 @@ def test_stumps_are_those_of_sorted_columns(n_rows, least_error):
 @pytest.mark.parametrize("algorithm", ["SAMME", "discrete", "gentle"])
 def test_a_large_table_gives_the_same_model_either_way(algorithm, monkeypatch):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(bucket_stumps._FEWEST_ROWS, 3))
+    X = rng.normal(size=(1 << 18, 3))
     y = (X**2).sum(axis=1) + rng.normal(size=len(X)) > 3
     assert bucket_stumps.suits_buckets(X, np.arange(len(X)), ExactSettings())
     alone, together = (AdaBoostClassifier(n_estimators=8, algorithm=algorithm, n_jobs=n).fit(X, y) for n in (1, 2))

@@ -27,6 +27,7 @@ SEARCH = record(
 )
 # A tile's weights stay in the second-level cache while the features pass over them.
 _TILE_ROWS = 1 << 15
+TALLIED_TOGETHER = 4
 
 
 class Buckets(NamedTuple):
@@ -38,15 +39,28 @@ class Buckets(NamedTuple):
     entries: NDArray[np.uint32]
 
 
+@inlined
+def _tally_tile(codes: NDArray[np.uint16], weights: Floats, first: int, feature: int, width: int, sums: Floats) -> None:
+    for row in range(first, min(first + _TILE_ROWS, len(weights))):
+        weight = element(weights, row)
+        for other in range(width):
+            code = as_int(element(codes, (feature + other) * codes.shape[1] + row))
+            place = (feature + other) * sums.shape[1] + code
+            put(sums, place, element(sums, place) + weight)
+
+
 @compiled(_nrt=False)
 def tally(codes: NDArray[np.uint16], weights: Floats, features: tuple[int, int], sums: Floats) -> None:
-    """Add up the weights by their codes, for a range of features."""
+    """Add up the weights by their codes, for a range of features.
+
+    Where a code repeats, each addition waits for the last, so several features take turns.
+    """
+    rest = features[1] - (features[1] - features[0]) % TALLIED_TOGETHER
     for first in range(0, len(weights), _TILE_ROWS):
-        for feature in range(features[0], features[1]):
-            source, target = feature * codes.shape[1], feature * sums.shape[1]
-            for row in range(first, min(first + _TILE_ROWS, len(weights))):
-                place = target + as_int(element(codes, source + row))
-                put(sums, place, element(sums, place) + element(weights, row))
+        for feature in range(features[0], rest, TALLIED_TOGETHER):
+            _tally_tile(codes, weights, first, feature, TALLIED_TOGETHER, sums)
+        for feature in range(rest, features[1]):
+            _tally_tile(codes, weights, first, feature, 1, sums)
 
 
 @compiled(_nrt=False)

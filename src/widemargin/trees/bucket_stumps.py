@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.threads import run_tasks, split_range
-from widemargin.trees.bucket_search import BUCKET, SEARCH, Buckets, list_rows, search, tally
+from widemargin.trees.bucket_search import BUCKET, SEARCH, TALLIED_TOGETHER, Buckets, list_rows, search, tally
 from widemargin.trees.buckets import code_table
+from widemargin.trees.columns import sample_common
 from widemargin.trees.exact_grower import ExactSettings
 from widemargin.trees.exact_splitting import TIE
 from widemargin.trees.forest import NO_SETS
@@ -22,20 +23,23 @@ from widemargin.trees.records import filled_record
 
 Rows = NDArray[np.int32]
 
-_FEWEST_ROWS, _SAMPLE_ROWS = 1 << 17, 1 << 12
+# Sorted columns skip each feature's common value, and are quicker while their weights stay in the cache.
+_FEWEST_ROWS, _LEAST_UNCOMMON_SHARE = 200_000, 0.25
+_SAMPLE_ROWS = 1 << 12
 # A feature's sums should fit the first-level cache.
 _MOST_BUCKETS = 2048
 _VALUES_PER_TASK = 1 << 26
 
 
 def suits_buckets(X: Any, rows: Rows, settings: ExactSettings) -> bool:
-    """Sorted columns are quicker on a small table, and on one whose columns are mostly one value."""
+    """Whether `BucketStumps` can grow such trees, and sooner than an `ExactGrower`."""
     if len(rows) < _FEWEST_ROWS or not isinstance(X, np.ndarray):
         return False
     if settings != ExactSettings(least_error=settings.least_error):
         return False
-    sample = np.sort(X[rows[:: len(rows) // 63]], axis=0)
-    return bool((sample != sample[len(sample) // 2]).mean() > 0.5)
+    common, sample = sample_common(X, rows)
+    share = float(np.mean((sample != common) & (sample == sample)))
+    return share >= max(_LEAST_UNCOMMON_SHARE, _FEWEST_ROWS / len(rows))
 
 
 class BucketStumps:
@@ -55,7 +59,7 @@ class BucketStumps:
     def grow(self) -> None:
         records, sums = self._records, self._sums
         sums.fill(0)
-        parts = split_range(len(sums), self._n_threads * (1 + self._codes.size // _VALUES_PER_TASK))
+        parts = split_range(len(sums), self._n_threads * (1 + self._codes.size // _VALUES_PER_TASK), TALLIED_TOGETHER)
         run_tasks(lambda part: tally(self._codes, self.weights, part, sums), parts, self._n_threads)
         negative, positive = sums[0, ::2].sum(), sums[0, 1::2].sum()
         floor = 1e-15 * (negative + positive) * (negative + positive if self._least_error else 4)

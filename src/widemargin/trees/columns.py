@@ -44,6 +44,14 @@ class SortedColumns(NamedTuple):
     values: Floats
 
 
+def sample_common(X: NDArray[Any], rows: Rows) -> tuple[Floats, NDArray[Any]]:
+    """Each column's common value in a dense table, and the sample that it comes from."""
+    sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
+    common = np.array(sample[len(sample) // 2], np.float64)
+    common[np.isnan(common)] = 0
+    return common, sample
+
+
 def map_sorted_columns(
     function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int, with_rows: bool = True
 ) -> list[Result]:
@@ -54,9 +62,7 @@ def map_sorted_columns(
     room = _Room()
     if isinstance(X, np.ndarray):
         matrix = as_matrix(X)
-        sample = np.sort(X[rows[:: max(1, len(rows) // 63)]], axis=0)
-        common = np.array(sample[len(sample) // 2], np.float64)
-        common[np.isnan(common)] = 0
+        common, sample = sample_common(X, rows)
         # Reading fewer than a few columns of a large C-ordered table wastes most of each cache line.
         width = int(_BLOCK_ENTRIES / (len(rows) * max((sample != common).mean(), 1 / 6)))
         width = max(width, 1 if X.size < _CACHED_VALUES else 4 if len(rows) < 1 << 20 else 2)
