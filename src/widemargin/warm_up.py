@@ -13,6 +13,9 @@ from widemargin.cascade import Detector, train_detector
 from widemargin.features import HaarFeatures, LBPFeatures
 from widemargin.io.libsvm_data import read_libsvm
 from widemargin.io.libsvm_writer import format_rows
+from widemargin.svm.libsvm.training import Settings, train
+from widemargin.tables import fit_table
+from widemargin.tables.families import FAMILIES
 
 _SMALLEST_CASCADE = """<?xml version="1.0"?><opencv_storage><cascade>
 <stageType>BOOST</stageType><featureType>HAAR</featureType><height>12</height><width>12</width>
@@ -51,9 +54,10 @@ def _kernel_machines() -> None:
     svm.SVC(kernel="precomputed").fit(X[:99] @ X[:99].T, target[:99] > 0)
     svm.SVC(gamma=1e4).fit(X[:99], target[:99] > 0).predict(X[:99])
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "rows").write_text("1 1:0.5\n")
+        Path(folder, "rows").write_text("1 1:0.5\n-1 1:1\n")
         rows = read_libsvm(Path(folder, "rows"))
     format_rows(*rows)
+    train(rows, Settings("c_svc", "rbf", {})).predict(rows.X)
 
 
 def _linear_machines() -> None:
@@ -70,9 +74,25 @@ def _linear_machines() -> None:
 
 def _boosting() -> None:
     classifiers = [boosting.AdaBoostClassifier(n_estimators=3), boosting.HistGradientBoostingClassifier(max_iter=3)]
-    _fit_each(
-        classifiers, [boosting.AdaBoostRegressor(n_estimators=3), boosting.HistGradientBoostingRegressor(max_iter=3)]
-    )
+    regressors = [boosting.HistGradientBoostingRegressor(loss=loss, max_iter=3) for loss in ("squared_error", "huber")]
+    _fit_each(classifiers, [boosting.AdaBoostRegressor(n_estimators=3), *regressors])
+    long = np.random.default_rng(0).normal(size=(1 << 17, 2))
+    boosting.AdaBoostClassifier(n_estimators=2).fit(long, long[:, 0] > 0)
+
+
+def _table_commands() -> None:
+    """Tables reach the estimators column by column, and with categories."""
+    X, target = next(table for table in _tables() if len(table[1]) > 1000)
+    lines = [
+        f"{a},{b},{'abc'[row % 3]},{y},{y > 0}" for row, (a, b, y) in enumerate(zip(*X.T[:2], target, strict=True))
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        path.write_text("\n".join(["a,b,group,y,sign", *lines]))
+        for model in FAMILIES:
+            for name in ("y", "sign"):
+                fit_table(path, target=name, model=model)
+    fit_table({"word": ["yes", "no"] * 5, "target": [0, 1] * 5}, model="gbdt")
 
 
 def _rings() -> tuple[np.ndarray, np.ndarray]:
@@ -107,4 +127,5 @@ JOBS: dict[str, Callable[[], None]] = {
     "boosting": _boosting,
     "detection": _detection,
     "cascades": _cascades,
+    "tables": _table_commands,
 }

@@ -186,7 +186,7 @@ def test_one_class_probabilities_rise_in_tenths(ours):
         ("svm-train -wa 1 two", "label"),
         ("svm-train -t 4 two", "0:SERIAL"),
         ("svm-train -s 1 -n 1 four", "infeasible"),
-        ("svm-train two two", "also an input"),
+        ("svm-train two two", "also uses it"),
         ("svm-train two nowhere/model", "does not exist"),
         ("svm-predict two model", "usage"),
         ("svm-predict two two kept", "two, line 1"),

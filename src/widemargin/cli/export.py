@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from widemargin.cli.table_options import check_outputs
+from widemargin.cli.outputs import check_outputs
 
 logger = logging.getLogger(__name__)
 

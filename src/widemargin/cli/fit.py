@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from widemargin.cli import table_options as shared
+from widemargin.cli.outputs import check_outputs
 
 logger = logging.getLogger(__name__)
 
@@ -55,20 +56,22 @@ def command(
 ) -> None:
     """Train a model on a table, report its quality on held-out rows, and save it."""
     from widemargin._runtime.cluster import use_scheduler
+    from widemargin.cli.compiling import compiling_ahead
     from widemargin.io.model_file import is_model_file, save
     from widemargin.tables import ReadOptions, fit_table
     from widemargin.tables.families import parse_settings
     from widemargin.tables.summary import summarise
 
     out = out or Path(f"{Path(data.removeprefix('sample:').removesuffix('.gz').removesuffix('.bz2')).stem}.wm")
-    shared.check_outputs([out, report], [data, test])
+    check_outputs([out, report], [data, test])
     if out.is_file() and out.stat().st_size and not is_model_file(out):
         raise ValueError(f"{out} exists and is not a model, so it is left alone. Name another file with --out.")
     if report:
         from widemargin.report import check_available
 
         check_available()
-    with use_scheduler(scheduler):
+    later_models = ["gbdt", "adaboost"] if model.lower() == "auto" else []
+    with use_scheduler(scheduler), compiling_ahead(later_models, jobs):
         result = fit_table(
             data,
             target=target,

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from widemargin.cli.opencv_flags import SETTINGS, Flag
 
-__all__ = ["ANY_NUMBER", "QUIET", "SETTINGS", "Flag", "check_output", "parse_flags"]
+__all__ = ["ANY_NUMBER", "QUIET", "SETTINGS", "Flag", "parse_flags"]
 
 ANY_NUMBER = -1e300, 1e300
 QUIET = Flag(False, "print no messages")
@@ -53,11 +52,3 @@ def parse_flags(
     if len(files) not in n_files:
         raise ValueError(f"got {len(files)} file names; usage: widemargin {usage}")
     return given, files
-
-
-def check_output(output: Path, inputs: Sequence[str]) -> None:
-    """Refuse, before any work, an output that has no folder or would replace an input."""
-    if not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
-    if output.is_file() and any(Path(name).exists() and output.samefile(name) for name in inputs):
-        raise ValueError(f"cannot write {output}: it is also an input")

@@ -1,18 +1,19 @@
 """The ``widemargin`` program: finds the command, runs it, and turns a user's mistake into one message."""
 
-import atexit
-import gc
+import errno
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from widemargin import __version__
+from widemargin.cli.startup import prepare_process
 
 # A command lives in the module of its name, as the function `command`. A module may define SETTINGS, which are
 # further arguments of `typer.Typer.command`.
@@ -39,8 +40,10 @@ def _program(
 
 def build_app(requested: str | None = None) -> typer.Typer:
     """The program with the ``requested`` command alone, which starts sooner, or else with all of them."""
-    app = typer.Typer(callback=_program, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
+    app = typer.Typer(callback=_program, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    if requested in panels:  # Typer imports Pydantic for the first option that it meets, and some commands have none.
+        app.callback(add_help_option=False)(lambda: None)
     for name in [requested] if requested in panels else panels:
         module = import_module(f"widemargin.cli.{name.replace('-', '_')}")
         app.command(name, rich_help_panel=panels[name], **getattr(module, "SETTINGS", {}))(module.command)
@@ -57,25 +60,37 @@ class _ToStandardError(logging.Handler):
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+        return f"standard output: {error.strerror}"  # Every other writer names its file.
     return f"not enough memory. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+@contextmanager
+def _flushed_output() -> Iterator[None]:
+    """Python's own last flush would report a full disk with a traceback, and would repeat an error already met."""
+    try:
+        yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. It always ends in ``SystemExit``."""
     if arguments is None:
-        # The collector would rescan Numba's and scikit-learn's modules as they load and at exit: 30% of a short run.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        prepare_process(sys.argv[1:])
     arguments = sys.argv[1:] if arguments is None else [str(argument) for argument in arguments]
     logger, handler = logging.getLogger("widemargin"), _ToStandardError()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _flushed_output():
             warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
             build_app(arguments[0] if arguments else None)(arguments, prog_name="widemargin")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         logger.error("Error: %s", _describe(error))

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from widemargin.cli import table_options as shared
+from widemargin.cli.outputs import check_outputs
 
 
 def command(
@@ -37,7 +38,7 @@ def command(
     from widemargin.tables.batches import predictions_as_csv
     from widemargin.tables.sources import iter_rows
 
-    shared.check_outputs([out], [model, data])
+    check_outputs([out], [model, data])
     if out and out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".bz2", ".xz"):
         raise ValueError(f"Predictions are written as plain CSV, so name the output {out.with_suffix('.csv')}.")
     options = ReadOptions(separator, decimal, dates, header_row, sheet, encoding)

@@ -1,11 +1,11 @@
 """``widemargin svm-predict``: LIBSVM's flags and files."""
 
 import logging
-from pathlib import Path
 
 import typer
 
-from widemargin.cli.libsvm_flags import QUIET, SETTINGS, Flag, check_output, parse_flags
+from widemargin.cli.libsvm_flags import QUIET, SETTINGS, Flag, parse_flags
+from widemargin.cli.outputs import check_outputs
 
 __all__ = ["SETTINGS", "command"]
 
@@ -16,7 +16,7 @@ def command(context: typer.Context) -> None:
     """Predict the rows of a LIBSVM data file with a LIBSVM model file."""
     usage = "svm-predict [options] DATA MODEL OUTPUT"
     flags, (data_path, model_path, output) = parse_flags(usage, context.args, FLAGS, range(3, 4))
-    check_output(Path(output), [data_path, model_path])
+    check_outputs([output], [data_path, model_path])
 
     import numpy as np
 

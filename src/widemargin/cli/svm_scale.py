@@ -3,11 +3,11 @@
 import sys
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import typer
 
-from widemargin.cli.libsvm_flags import ANY_NUMBER, SETTINGS, Flag, check_output, parse_flags
+from widemargin.cli.libsvm_flags import ANY_NUMBER, SETTINGS, Flag, parse_flags
+from widemargin.cli.outputs import check_outputs
 
 __all__ = ["SETTINGS", "command"]
 
@@ -28,8 +28,7 @@ def command(context: typer.Context) -> None:
         raise ValueError("each lower limit must be below its upper limit")
     if "s" in flags and "r" in flags:
         raise ValueError("-s and -r cannot be used together")
-    if "s" in flags:
-        check_output(Path(flags["s"]), [path])
+    check_outputs([flags.get("s")], [path])
 
     import numpy as np
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import typer
 
-from widemargin.cli.libsvm_flags import ANY_NUMBER, QUIET, SETTINGS, Flag, check_output, parse_flags
+from widemargin.cli.libsvm_flags import ANY_NUMBER, QUIET, SETTINGS, Flag, parse_flags
+from widemargin.cli.outputs import check_outputs
 
 __all__ = ["SETTINGS", "command"]
 
@@ -39,7 +40,7 @@ def command(context: typer.Context) -> None:
     flags: dict[str, Any] = {name: flag.default for name, flag in FLAGS.items()} | {"wi": {}} | given
     model_path = Path(files[1] if len(files) > 1 else Path(files[0]).name + ".model")
     if not flags["v"]:
-        check_output(model_path, files[:1])
+        check_outputs([model_path], files[:1])
 
     from widemargin.io.libsvm_data import read_libsvm
     from widemargin.io.libsvm_model import write_libsvm_model

@@ -1,7 +1,5 @@
-"""Options and checks that `fit`, `predict` and `export` share."""
+"""Options that `fit` and `predict` share."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -23,16 +21,3 @@ Sheet = Annotated[str | None, _reading("The workbook's sheet.", "NAME")]
 Encoding = Annotated[str, _reading("A text file's encoding, such as cp1252 or utf-16.", "NAME")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share the work out on this Dask cluster.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Threads to use.", show_default="every core")]
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse, before the work starts, an output that could not be written or would replace another of the files."""
-    taken = {Path(path).resolve() for path in inputs if path is not None}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise ValueError(f"Cannot write {output}: this command also uses it for something else.")
-        if output.is_dir():
-            raise ValueError(f"Cannot write {output}: it is a folder.")
-        if not output.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-        taken.add(output.resolve())
