@@ -1,9 +1,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from widemargin.io.decimals import HAS_COMMA, HAS_POINT, SURE_COMMA, SURE_POINT
 from widemargin.io.libsvm_data import read_libsvm
+from widemargin.io.libsvm_writer import ALL_DIGITS, format_rows
 from widemargin.io.tables.cells import is_missing, read_number
 from widemargin.io.tables.column import Column
 
@@ -54,3 +56,20 @@ def test_the_compiled_reading_agrees_with_the_careful_one():
             assert readings[own] == value, text
             assert (readings[1 - own] is None) == bool(bits & (SURE_POINT | SURE_COMMA)), text
             assert bits & (HAS_POINT | HAS_COMMA) or readings[0] == readings[1], text
+
+
+def test_written_values_are_c_s_or_come_back_whole():
+    random = np.random.default_rng(0)
+    sizes = np.concatenate([10.0 ** random.integers(-8, 20, 5000), 10.0 ** random.integers(-300, 300, 500)])
+    short = [float(f"{value:.7g}") for value in random.normal(size=5000)]
+    tens = 10.0 ** np.arange(-25, 25)
+    edges = [*tens, *np.nextafter(tens, 0), *np.nextafter(tens, np.inf), *(tens * 0.9999996), 5e-324, 0.1234375]
+    values = np.concatenate([short, random.normal(size=len(sizes)) * sizes, edges])
+
+    def written(n_digits):
+        line = bytes(format_rows(sparse.csr_array(values[None]), np.ones(1), n_digits)).decode()
+        return [pair.partition(":")[2] for pair in line.split()[1:]]
+
+    assert written(6) == [f"{value:g}" for value in values]
+    assert list(map(float, written(ALL_DIGITS))) == values.tolist()
+    assert written(ALL_DIGITS)[: len(short)] == list(map(repr, short))

@@ -7,6 +7,7 @@ from sklearn import svm as peer
 from sklearn.datasets import make_classification
 
 from widemargin import svm
+from widemargin.io.libsvm_data import read_libsvm
 from widemargin.io.libsvm_model import read_libsvm_model, write_libsvm_model
 
 X, Y = make_classification(80, 5, n_informative=3, n_classes=3, random_state=0)
@@ -119,3 +120,16 @@ def test_mutated_models_are_refused_or_predict(tmp_path):
         assert probabilities.shape == (4, 3)
         n_read += 1
     assert n_read > 50
+
+
+def test_rows_from_read_libsvm_are_not_silently_taken_one_place_off(tmp_path):
+    (tmp_path / "rows").write_text("1 1:1 2:4\n2 1:5 2:1\n")
+    (X, y), path = read_libsvm(tmp_path / "rows"), tmp_path / "model"
+    fitted = svm.SVC().fit(X, y)
+    with pytest.raises(ValueError, match="first_index=0"):
+        write_libsvm_model(fitted, path)
+    write_libsvm_model(fitted, path, first_index=0)
+    with pytest.raises(ValueError, match="first_index=0"):
+        read_libsvm_model(path).predict(X)
+    assert read_libsvm_model(path, first_index=0).predict(X).tolist() == [1, 2]
+    assert read_libsvm_model(path).predict(X[:, 1:]).tolist() == [1, 2]

@@ -15,15 +15,15 @@ from widemargin._runtime.jit import inlined
 from widemargin._runtime.simd import element
 
 POINT, COMMA, PLUS, MINUS, ZERO, E = b".,+-0e"
-LOWER_CASE = 0x20
-EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
+_LOWER_CASE = 0x20
+_EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 
 # Bits that describe a number's decimal mark. It is sure if it could not be grouping thousands, as that of 1.234 could.
 HAS_POINT, HAS_COMMA, SURE_POINT, SURE_COMMA = 1, 2, 4, 8
 
 _EXACT_MANTISSA = np.uint64(2**53)
 _MOST_DIGITS = 19
-_MOST_EXPONENT = 128
+MOST_EXPONENT = 128
 _LARGE = 10**15
 _DOUBT = 2.0**-98  # Well above the relative error of a product of two pairs.
 
@@ -34,7 +34,7 @@ def _power_as_pair(exponent: int) -> tuple[float, float]:
     return top / bottom, (numerator * bottom - top * denominator) / (denominator * bottom)
 
 
-_POWER_PAIRS = np.array([_power_as_pair(exponent) for exponent in range(-_MOST_EXPONENT, _MOST_EXPONENT + 1)]).ravel()
+_POWER_PAIRS = np.array([_power_as_pair(exponent) for exponent in range(-MOST_EXPONENT, MOST_EXPONENT + 1)]).ravel()
 
 
 @intrinsic
@@ -62,17 +62,26 @@ def read_whole(text: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @inlined
-def _scaled(mantissa: np.uint64, exponent: int) -> float:
-    if mantissa <= _EXACT_MANTISSA and -len(EXACT_POWERS) < exponent < len(EXACT_POWERS):
+def times_power(value: float, exponent: int) -> tuple[float, float]:
+    """`value * 10**exponent` as the sum of a double and a far smaller one."""
+    place = 2 * (exponent + MOST_EXPONENT)
+    power = element(_POWER_PAIRS, place)
+    product = value * power
+    return product, _fused(value, power, -product) + value * element(_POWER_PAIRS, place + 1)
+
+
+@inlined
+def decimal_value(mantissa: np.uint64, exponent: int) -> float:
+    """The double nearest to `mantissa * 10**exponent`, or infinity if that is not settled."""
+    if mantissa <= _EXACT_MANTISSA and -len(_EXACT_POWERS) < exponent < len(_EXACT_POWERS):
         if exponent < 0:
-            return np.int64(mantissa) / element(EXACT_POWERS, -exponent)
-        return np.int64(mantissa) * element(EXACT_POWERS, exponent)
-    if not -_MOST_EXPONENT <= exponent <= _MOST_EXPONENT:
+            return np.int64(mantissa) / element(_EXACT_POWERS, -exponent)
+        return np.int64(mantissa) * element(_EXACT_POWERS, exponent)
+    if not -MOST_EXPONENT <= exponent <= MOST_EXPONENT:
         return np.inf
-    place = 2 * (exponent + _MOST_EXPONENT)
-    high, power = np.float64(mantissa), element(_POWER_PAIRS, place)
-    low, product = np.int64(mantissa - np.uint64(high)), high * power
-    rest = _fused(high, power, -product) + (high * element(_POWER_PAIRS, place + 1) + low * power)
+    high = np.float64(mantissa)
+    product, rest = times_power(high, exponent)
+    rest += times_power(np.float64(np.int64(mantissa - np.uint64(high))), exponent)[0]
     value = product + (rest + product * _DOUBT)
     return value if value == product + (rest - product * _DOUBT) else np.inf
 
@@ -96,7 +105,7 @@ def read_decimal(text: np.ndarray, at: int, allows_comma: bool) -> tuple[int, fl
         n_digits -= exponent
     if n_digits == 0:
         return at, np.inf, 0
-    if element(text, end) | LOWER_CASE == E:
+    if element(text, end) | _LOWER_CASE == E:
         sign = element(text, end + 1)
         digits = end + 1 + ((sign == MINUS) | (sign == PLUS))
         end, written = read_whole(text, digits)
@@ -109,4 +118,4 @@ def read_decimal(text: np.ndarray, at: int, allows_comma: bool) -> tuple[int, fl
         if leading > ZERO:
             return end, np.inf, marks
         n_digits, start = n_digits - (leading == ZERO), start + 1
-    return end, _scaled(mantissa, exponent) * (1 - 2 * (first == MINUS)), marks
+    return end, decimal_value(mantissa, exponent) * (1 - 2 * (first == MINUS)), marks

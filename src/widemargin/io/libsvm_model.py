@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import os
 import warnings
-from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -15,49 +14,50 @@ from widemargin._runtime.files import atomic_write
 from widemargin.io.compressed import open_bytes
 from widemargin.io.libsvm_data import MAX_LINE_BYTES, LibsvmData, concatenate, iter_rows
 from widemargin.io.libsvm_scanner import MAX_INDEX
+from widemargin.io.libsvm_writer import ALL_DIGITS, format_rows
 from widemargin.svm.libsvm.conversion import to_libsvm_model
-from widemargin.svm.libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel
+from widemargin.svm.libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel, refuse_if_unused
 from widemargin.svm.libsvm.probability import N_DENSITY_MARKS
 
 MAX_HEADER_LINES = 1000
+_BLOCK_VALUES = 1 << 18
 _KERNEL_PARAMETERS = {"polynomial": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 _LISTS = ("rho", "label", "probA", "probB", "prob_density_marks", "nr_sv")
 _KEYWORDS = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", *_LISTS}
 _LARGEST_INT = 2**31 - 1
 
 
-def write_libsvm_model(model: Any, path: str | os.PathLike[str], first_index: int = 1) -> None:
+def write_libsvm_model(model: Any, path: str | os.PathLike[str], first_index: int | None = None) -> None:
     """Write a `LibsvmModel`, or a fitted `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM`, atomically.
 
-    An estimator's first feature gets the index `first_index`. Numbers keep every digit.
+    An estimator's first feature gets the index `first_index`, by default 1. Numbers keep every digit.
     """
     if not isinstance(model, LibsvmModel):
-        model = to_libsvm_model(model, _checked_first_index(first_index))
+        estimator, model = model, to_libsvm_model(model, _checked_first_index(first_index))
+        if first_index is None and sparse.issparse(estimator.support_vectors_) and model.vectors.nnz:
+            refuse_if_unused(1, model.vectors, "the support vectors")
     if ((model.label % 1 != 0) | (np.abs(model.label) > _LARGEST_INT)).any():
         warnings.warn(f"LIBSVM itself cannot read {path}: it allows only 32-bit whole numbers as labels.", stacklevel=2)
     header = {name: [getattr(model, name)] for name in _KERNEL_PARAMETERS.get(model.kernel_type, ())}
     header |= {"nr_class": [len(model.coefficients) + 1], "total_sv": [model.vectors.shape[0]]}
     header |= {name: values for name in _LISTS if len(values := getattr(model, name)) or name == "rho"}
 
-    # Data repeats its values, and spelling one is most of the time.
-    values, places = np.unique(model.vectors.data, return_inverse=True)
-    spellings = np.array([repr(value).removesuffix(".0") for value in values.tolist()], object)[places]
-    columns, edges = model.vectors.indices, model.vectors.indptr.tolist()
-    with atomic_write(path, "w") as file:
-        file.write(f"svm_type {model.svm_type}\nkernel_type {model.kernel_type}\n")
-        for name, numbers in header.items():
-            file.write(" ".join([name, *(f"{number:.17g}" for number in numbers)]) + "\n")
-        file.write("SV\n")
-        for coefficients, (start, stop) in zip(model.coefficients.T, pairwise(edges), strict=True):
-            pairs = zip(columns[start:stop].tolist(), spellings[start:stop].tolist(), strict=True)
-            words = [f"{number:.17g} " for number in coefficients.tolist()] + [f"{j}:{value} " for j, value in pairs]
-            file.write("".join(words) + "\n")
+    lines = [f"svm_type {model.svm_type}", f"kernel_type {model.kernel_type}"]
+    lines += [" ".join([name, *(f"{number:.17g}" for number in numbers)]) for name, numbers in header.items()]
+    n_vectors = model.vectors.shape[0]
+    step = 1 + _BLOCK_VALUES * n_vectors // (1 + model.vectors.nnz + model.coefficients.size)
+    with atomic_write(path) as file:
+        file.write("\n".join([*lines, "SV\n"]).encode())
+        for start in range(0, n_vectors, step):
+            vectors = model.vectors[start : start + step].astype(np.float64)
+            vectors.eliminate_zeros()
+            file.write(format_rows(vectors, model.coefficients.T[start : start + step], ALL_DIGITS))
 
 
-def read_libsvm_model(path: str | os.PathLike[str], first_index: int = 1) -> LibsvmModel:
+def read_libsvm_model(path: str | os.PathLike[str], first_index: int | None = None) -> LibsvmModel:
     """Read a model, whose methods will take column 0 of their input as the feature with the index `first_index`.
 
-    That is 1 for most files read into an array, and 0 for the rows that `read_libsvm` returns.
+    That is 1, the default, for most files read into an array, and 0 for the rows that `read_libsvm` returns.
     """
     with open_bytes(path) as stream:
         header = _Header(stream, str(path))
@@ -75,13 +75,14 @@ def read_libsvm_model(path: str | os.PathLike[str], first_index: int = 1) -> Lib
             raise ValueError(f"{path}: with a precomputed kernel each support vector must be 0:SERIAL, counted from 1")
     elif _checked_first_index(first_index) and (vectors.indices == 0).any():
         raise ValueError(f"{path} counts its features from 0: pass first_index=0")
-    return LibsvmModel(vectors=vectors, coefficients=coefficients.T, first_index=first_index, **fields)
+    numbering = {"first_index": _checked_first_index(first_index), "is_first_index_assumed": first_index is None}
+    return LibsvmModel(vectors=vectors, coefficients=coefficients.T, **fields | numbering)
 
 
-def _checked_first_index(first_index: int) -> int:
-    if first_index not in (0, 1):
+def _checked_first_index(first_index: int | None) -> int:
+    if first_index not in (None, 0, 1):
         raise ValueError(f"first_index must be 0 or 1, not {first_index!r}")
-    return first_index
+    return 1 if first_index is None else first_index
 
 
 class _Header:

@@ -1,4 +1,4 @@
-"""Rows as LIBSVM text, with values to six digits exactly as C's `%g` prints them."""
+"""Rows as LIBSVM text, with values to six digits exactly as C's `%g` prints them, or with all that they need."""
 
 from __future__ import annotations
 
@@ -6,42 +6,57 @@ import numpy as np
 from scipy import sparse
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin.io.decimals import EXACT_POWERS
+from widemargin.io.decimals import MINUS, MOST_EXPONENT, PLUS, POINT, ZERO, E, decimal_value, times_power
 
-_DIGITS = 6
-_MOST_ENTRY_BYTES = len("2147483646:-1.23456e-308 ")
-_NEWLINE, _SPACE, _COLON, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n :+-.0e"
+ALL_DIGITS = 17
+
+_SURE_DIGITS = 15  # Any number of so few digits survives being read as a double.
+_MOST_ENTRY_BYTES = len("2147483646:-1.2345678901234567e-308 ")
+_TENS = 10 ** np.arange(ALL_DIGITS + 1, dtype=np.int64)
+_NEWLINE, _SPACE, _COLON = b"\n :"
 
 
-def format_rows(X: sparse.csr_array, labels: np.ndarray) -> memoryview:
-    """The lines for `X`, which stores no zeros. Column `j` gets index `j`, and labels keep every digit."""
-    digits, exponents = np.empty((2, X.nnz), np.int32)
-    _round(X.data, digits, exponents)
+def format_rows(X: sparse.csr_array, labels: np.ndarray, n_digits: int = 6) -> memoryview:
+    """The lines for `X`, which stores no zeros. Column `j` gets index `j`. A row's labels keep every digit."""
+    digits, exponents = np.empty((2, X.nnz), np.int64)
+    _round(X.data, n_digits, digits, exponents)
     doubtful = np.flatnonzero(digits == 0)
     values, places = np.unique(np.abs(X.data[doubtful]), return_inverse=True)
-    rounded = np.array([f"{value:.5e}".replace(".", "").split("e") for value in values], np.int32).reshape(-1, 2)
-    digits[doubtful], exponents[doubtful] = rounded[places].T
+    rounded = [f"{value:.{n_digits - 1}e}".replace(".", "").split("e") for value in values]
+    digits[doubtful], exponents[doubtful] = np.array(rounded, np.int64).reshape(-1, 2)[places].T
 
-    distinct, label_of_row = np.unique(labels, return_inverse=True)
+    distinct, label_places = np.unique(labels, return_inverse=True)
     spellings = np.array([b"%.17g " % label for label in distinct.tolist()])
-    text = np.empty(X.nnz * _MOST_ENTRY_BYTES + len(labels) * (spellings.itemsize + 1), np.uint8)
-    heads = spellings[label_of_row].view(np.uint8).reshape(len(labels), -1)
+    heads = spellings[label_places.ravel()].view(np.uint8).reshape(len(labels), -1)
+    text = np.empty(X.nnz * _MOST_ENTRY_BYTES + heads.size + len(labels), np.uint8)
     edges, columns = X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False)
-    return text[: _write(heads, edges, columns, X.data, digits, exponents, text)].data
+    return text[: _write(heads, edges, columns, X.data, n_digits, digits, exponents, text)].data
+
+
+@inlined
+def _leading_digits(size: float, exponent: int, n_digits: int) -> int:
+    """That many digits of `size`, rounded, or 0 next to a tie or a power of ten."""
+    product, rest = times_power(size, n_digits - 1 - exponent)
+    rest += product - np.rint(product)
+    digits = np.int64(np.rint(product)) + np.int64(np.rint(rest))
+    is_sure = abs(rest - np.rint(rest)) < 0.499999 and product >= _TENS[n_digits - 1] and digits < _TENS[n_digits]
+    return digits if is_sure else 0
 
 
 @compiled
-def _round(values: np.ndarray, digits: np.ndarray, exponents: np.ndarray) -> None:
-    """Six digits and a decimal exponent for each value. The digits are 0 where one rounding might change them."""
+def _round(values: np.ndarray, n_digits: int, digits: np.ndarray, exponents: np.ndarray) -> None:
+    """The digits and the decimal exponent of each value. The digits are 0 where they are left to Python."""
     for k in range(len(values)):
         size, digits[k] = abs(values[k]), 0
-        exponent = int(np.floor(np.log10(size)))
-        shift = _DIGITS - 1 - exponent
-        if abs(shift) < len(EXACT_POWERS):
-            scaled = size * EXACT_POWERS[shift] if shift >= 0 else size / EXACT_POWERS[-shift]
-            whole = np.rint(scaled)
-            if abs(scaled - whole) < 0.499999 and scaled >= 1e5 and whole < 1e6:
-                digits[k], exponents[k] = whole, exponent
+        exponent = exponents[k] = int(np.floor(np.log10(size)))
+        if abs(exponent) > MOST_EXPONENT - ALL_DIGITS:
+            continue
+        if n_digits == ALL_DIGITS:
+            fewer = _leading_digits(size, exponent, _SURE_DIGITS)
+            if decimal_value(np.uint64(fewer), exponent + 1 - _SURE_DIGITS) == size:
+                digits[k] = fewer * _TENS[ALL_DIGITS - _SURE_DIGITS]
+                continue
+        digits[k] = _leading_digits(size, exponent, n_digits)
 
 
 @inlined
@@ -60,8 +75,8 @@ def _put_number(text: np.ndarray, at: int, number: int, least_digits: int, decim
     rest = np.uint64(number)
     for place in range(count):
         if place == decimals > 0:
-            position = _put(text, position - 1, _POINT) - 1
-        position = _put(text, position - 1, _ZERO + np.int64(rest % np.uint64(10))) - 1
+            position = _put(text, position - 1, POINT) - 1
+        position = _put(text, position - 1, ZERO + np.int64(rest % np.uint64(10))) - 1
         rest //= np.uint64(10)
     return end
 
@@ -72,6 +87,7 @@ def _write(
     edges: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
+    n_digits: int,
     digits: np.ndarray,
     exponents: np.ndarray,
     text: np.ndarray,
@@ -84,15 +100,15 @@ def _write(
         for k in range(edges[row], edges[row + 1]):
             at = _put(text, _put_number(text, at, np.int64(columns[k]), 1, 0), _COLON)
             if values[k] < 0:
-                at = _put(text, at, _MINUS)
+                at = _put(text, at, MINUS)
             number, exponent = np.int64(digits[k]), np.int64(exponents[k])
-            is_plain = -4 <= exponent < _DIGITS
-            decimals = _DIGITS - 1 - (exponent if is_plain else 0)
+            is_plain = -4 <= exponent < n_digits
+            decimals = n_digits - 1 - (exponent if is_plain else 0)
             while decimals > 0 and number % 10 == 0:
                 number, decimals = number // 10, decimals - 1
             at = _put_number(text, at, number, decimals + 1, decimals)
             if not is_plain:
-                at = _put(text, _put(text, at, _E), _MINUS if exponent < 0 else _PLUS)
+                at = _put(text, _put(text, at, E), MINUS if exponent < 0 else PLUS)
                 at = _put_number(text, at, abs(exponent), 2, 0)
             at = _put(text, at, _SPACE)
         at = _put(text, at, _NEWLINE)

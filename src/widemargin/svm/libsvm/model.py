@@ -20,9 +20,16 @@ SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 KERNEL_TYPES = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
 
 _KINDS = {**KINDS, "polynomial": POLYNOMIAL}
-
-
 _nothing = partial(np.empty, 0)
+
+
+def refuse_if_unused(column: int, rows: sparse.csr_array, subject: str) -> None:
+    """An empty first column is the sign of rows from `read_libsvm`, which would be read one place off."""
+    if not (rows.indices == column).any():
+        raise ValueError(
+            f"The first column of {subject} is empty. Pass first_index=0 if the rows came from read_libsvm, "
+            "or first_index=1 if that column is the feature with the index 1."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +51,11 @@ class LibsvmModel:
     coef0: float = 0.0
     label: np.ndarray = field(default_factory=_nothing)
     nr_sv: np.ndarray = field(default_factory=_nothing)
-    probA: np.ndarray = field(
-        default_factory=_nothing
-    )  # for regression, the scale of a Laplace distribution of the errors
+    probA: np.ndarray = field(default_factory=_nothing)  # for regression, the scale of the errors' Laplace distribution
     probB: np.ndarray = field(default_factory=_nothing)
     prob_density_marks: np.ndarray = field(default_factory=_nothing)
     first_index: int = 1
+    is_first_index_assumed: bool = False
 
     @property
     def is_classifier(self) -> bool:
@@ -112,6 +118,8 @@ class LibsvmModel:
             raise ValueError("X contains NaN or infinity.")
         if len(self.rho) == 0:  # a single class
             return reduce(np.empty((X.shape[0], 0)))
+        if self.is_first_index_assumed and X.shape[1] == self.vectors.shape[1] and self.kernel_type != "precomputed":
+            refuse_if_unused(0, X, "X, which has one more than the model has features,")
         indices, functions = self._functions
         known = select_columns(X, indices - self.first_index)
         if self.kernel_type == "precomputed":

@@ -40,10 +40,8 @@ def train(data: LibsvmData, settings: Settings) -> LibsvmModel:
         if len(labels) == 1:
             empty = sparse.csr_array((0, 1)), np.empty((0, 0)), np.empty(0)
             return LibsvmModel(settings.svm_type, settings.kernel_type, *empty, label=labels, nr_sv=np.zeros(1, int))
-        own = {
-            "class_weight": {number: settings.weights.get(label, 1.0) for number, label in enumerate(labels)},
-            "probability": settings.probability,
-        }
+        weights = {number: settings.weights.get(label, 1.0) for number, label in enumerate(labels)}
+        own = {"class_weight": weights if settings.weights else None, "probability": settings.probability}
     estimator = getattr(svm, ESTIMATOR_NAMES[SVM_TYPES.index(settings.svm_type)])()
     parameters = {name: value for name, value in settings.parameters.items() if hasattr(estimator, name)}
     kernel = "poly" if settings.kernel_type == "polynomial" else settings.kernel_type
