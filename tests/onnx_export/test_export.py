@@ -142,7 +142,7 @@ def test_a_table_model_carries_its_preprocessing(family, target):
     table = {"size": size, "label": town, "sold": days.astype("M8[D]")}
     y = price if target == "price" else np.where(price > np.median(price), "dear", "cheap")
     model = fit_table({**table, target: y}, target=target, model=family).model
-    town[:5] = "Lima"
+    town[:11] = ["Lima", "Osl", "Oslo x", " oslo", "OSLO\xa0", "zÜrich", "Zu\u0308rich", " ", "N/A", "?", "\\N"]
     found = run(model, {"size": size[:, None], "label": town[:, None], "sold": days[:, None].astype(float)})
     if target == "price":
         np.testing.assert_allclose(found["prediction"], model.predict(table), rtol=1e-5)
@@ -150,6 +150,18 @@ def test_a_table_model_carries_its_preprocessing(family, target):
         np.testing.assert_array_equal(found["label_"], model.predict(table))
     metadata = {entry.key: json.loads(entry.value) for entry in to_onnx(model).metadata_props}
     assert sorted(metadata["categories"]["label"]) == ["", "Oslo", "Zürich"]
+
+
+def test_categories_are_spelt_as_freely_as_for_predict():
+    names = ["New York", "a+b (c)", "7", "x" * 200, *(f"shop {number}" for number in range(90))]
+    for known, typed in [
+        (names, ["new  york", "A+B (C)", "aab c", "7.0", "SHOP 89"]),
+        (["AA", "Aa", "aa"], [" aa", "Aa "]),
+    ]:
+        table = {"kind": known * 4, "y": np.tile(np.arange(len(known)) + 0.5, 4)}
+        model, texts = fit_table(table, model="linear").model, [*known, *typed]
+        found = run(model, {"kind": np.array(texts, object)[:, None]})["prediction"]
+        np.testing.assert_allclose(found, model.predict({"kind": texts}), rtol=1e-9)
 
 
 def test_the_command_exports_a_libsvm_model(run_command, tmp_path, monkeypatch):

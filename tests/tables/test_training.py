@@ -188,3 +188,29 @@ def test_an_inconsistent_state_is_refused(part, key, value):
     state[part][key] = value
     with pytest.raises(ValueError, match=r"not fit|unknown kind"):
         TableModel._from_state(state)
+
+
+@pytest.mark.parametrize("name", ["order_date", "Lieferdatum", "createdAt"])
+def test_dates_saved_as_numbers_give_the_same_model(name):
+    days = np.arange(19_000, 19_300)
+    dates, y = days.astype("M8[D]"), (days + 3) % 7 // 5 + np.random.default_rng(0).normal(0, 0.1, 300)
+    forms = [dates, days + 25_569, [int(str(date).replace("-", "")) for date in dates]]
+    models = [fit_table({name: form, "y": y}, model="gbdt").model for form in forms]
+    expected = models[0].predict({name: dates})
+    assert np.corrcoef(expected, y)[0, 1] > 0.9
+    for model in models:
+        for form in forms:
+            np.testing.assert_array_equal(model.predict({name: form}), expected)
+
+
+def test_other_numbers_of_that_size_stay_numbers():
+    amounts = np.arange(45_000, 45_120)
+    table = {"salary": amounts, "sales to date": amounts, "updates": amounts, "date": amounts % 31, "dob": amounts}
+    columns = fit_table(table | mixed(), model="gbdt", keep=["dob"]).model.inputs.columns
+    assert {column.name for column in columns if column.kind == "number"} == {*table, "x"}
+
+
+def test_the_measures_of_a_regression_are_scikit_learn_s():
+    held = fit_table("sample:diabetes", model="linear").held_out
+    measures = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
+    assert list(held.quality.values()) == pytest.approx([measure(held.y, held.predicted) for measure in measures])

@@ -1,14 +1,20 @@
 """The columns and preprocessing of a model saved by `widemargin fit`, as the front of an ONNX graph."""
 
+import re
+import unicodedata
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from widemargin.io.tables.cells import UNKNOWN
 from widemargin.onnx.graph import Graph, Value, side_by_side
 from widemargin.tables.inputs import Column, Inputs, NamedInputs
 from widemargin.tables.preprocessing import Preprocessor
 
 _DAYS_IN_400_YEARS = 146_097
+_LONGEST_PATTERN = 100  # A runtime limits the size of a pattern.
+_SPACE = r"[\s\xa0]"
 
 
 def raw_features(graph: Graph, inputs: Inputs, dtype: Any) -> Value:
@@ -34,12 +40,35 @@ def preprocess(steps: Preprocessor, raw: Value) -> Value:
 
 def _read(graph: Graph, column: Column, dtype: Any) -> list[Value]:
     if column.categories:
-        return [graph.input(column.name, object, 1).encode(np.array(column.categories.values, object))]
+        return [_codes(graph.input(column.name, object, 1), column.categories.values)]
     if column.kind == "number":
         return [graph.input(column.name, dtype, 1).cast(np.float64)]
     days = graph.input(column.name, np.float64, 1)
     whole = days.apply("Floor")
     return [days, _month(whole), _remainder(whole + 3.0, 7), (days - whole) * 24.0]
+
+
+def _codes(texts: Value, values: list[str]) -> Value:
+    """`Categories.codes`. ONNX cannot tidy a text, so for other spellings a pattern finds each bit of the code + 1."""
+    exact = texts.encode(np.array(values, object))
+    n_alike = Counter(value.casefold() for value in values)
+    patterns = {
+        number: _spellings(value, keeps_case=n_alike[value.casefold()] > 1)
+        for number, value in enumerate(values, 1)
+        if len(value) <= _LONGEST_PATTERN
+    }
+    number = texts.graph.constant(0.0)
+    for bit in (1 << place for place in range(len(values).bit_length())):
+        if choices := "|".join(pattern for own, pattern in patterns.items() if own & bit):
+            has_bit = texts.apply("RegexFullMatch", pattern=f"{_SPACE}*(?:{choices}){_SPACE}*")
+            number += has_bit.cast(np.float64) * float(bit)
+    return exact.apply("IsNaN").where((number > 0.0).where(number - 1.0, np.nan), exact)
+
+
+def _spellings(value: str, keeps_case: bool) -> str:
+    forms = sorted({value, unicodedata.normalize("NFD", value)} if value else UNKNOWN)
+    words = "|".join(f"{_SPACE}+".join(map(re.escape, form.split())) for form in forms)
+    return f"(?{'' if keeps_case else 'i'}:{words})" + r"(?:\.0)?" * value[-1:].isdecimal()
 
 
 def _month(days: Value) -> Value:
