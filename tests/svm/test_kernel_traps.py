@@ -1,5 +1,7 @@
 """Textbook answers, inputs on which LIBSVM goes wrong, and bad input."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -233,3 +235,15 @@ def test_stopping_short_warns():
     assert (model.fit_status_, model.n_iter_[0]) == (1, 5)
     with pytest.warns(ConvergenceWarning, match="Raise nu"):
         NuSVC(kernel="linear", nu=0.1).fit(X, y)
+
+
+def test_a_fit_that_rounding_keeps_from_its_tolerance_warns():
+    outcomes = set()
+    for seed in range(12):
+        generator = np.random.default_rng(seed)
+        X, y = generator.normal(100, 1, (40, 2)), generator.normal(size=40)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = SVR(kernel="poly", coef0=1, C=10.0 ** (-seed / 3)).fit(X, y)
+        outcomes.add(model.fit_status_)
+        assert model.fit_status_ or worst_violation(model, X, y) < model.tol
+    assert outcomes == {0, 1}

@@ -10,9 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.svm.dual import Dual
+from widemargin.svm.kernel import SIGMOID
 from widemargin.svm.linear.solve import soft_margin_dual
 from widemargin.svm.products import Array
 from widemargin.svm.solver import Halt, Solver, Task
+
+# A nu margin thinner than this, which stands for a C in the millions, is sought only while that is cheap.
+_THINNEST_MARGIN = 4e-7
+_STEPS_FOR_THINNER = 300  # for each row
+_NEGLIGIBLE = 1e-9  # of the spread of f, whatever `tol` may ask
 
 
 @dataclass
@@ -39,9 +45,22 @@ def _dual(rows: Array, linear: Array, lower: Array, upper: Array, epsilon: float
     return Dual(rows, np.zeros(len(rows)), linear.copy(), lower, upper, epsilon, len(rows))
 
 
+def _certified(solver: Solver, solution: Solution, scale: float = 1.0) -> Solution:
+    """A gap under ``tol`` shows nothing if rounding moves f by more. ``scale`` is f over the solver's own values."""
+    # The estimate ignores that a sigmoid saturates, and float32 is only used far from such sizes.
+    if solution.halt or solver.gram.kernel.kind == SIGMOID or solver.gram is not solver.exact_gram:
+        return solution
+    noise = scale * solver.resolution()
+    if noise > solver.task.tol and noise > _NEGLIGIBLE * np.ptp(solution.linear - solution.dual.gradient):
+        return replace(solution, gap=noise, halt=Halt.ROUNDING)
+    return solution
+
+
 def _finish(solver: Solver, gap: float) -> Solution:
     intercept, is_exact = solver.dual.multipliers()[0], solver.gram is solver.exact_gram
-    return Solution(solver.dual, solver.linear, intercept, solver.n_iter, gap, solver.halt, is_exact)
+    return _certified(
+        solver, Solution(solver.dual, solver.linear, intercept, solver.n_iter, gap, solver.halt, is_exact)
+    )
 
 
 def solve_boxed(task: Task, start: Solution) -> Solution:
@@ -148,7 +167,8 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
         gap = solver.solve(tol)
         positive, negative = dual.multipliers()
         margin = (negative - positive) / 2
-        if solver.halt or gap < task.tol * margin:
+        is_hopeless = margin <= 4 * gap < _THINNEST_MARGIN and solver.n_iter > _STEPS_FOR_THINNER * len(rows)
+        if solver.halt or is_hopeless or gap < task.tol * margin:
             break
         tol = min(tol / 2, max(0.9 * task.tol * margin, tol / 100))
         if tol < solver.resolution():
@@ -167,7 +187,8 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
         )
     scale = 1 / max(margin, gap, resolution, 1e-300)
     restated = as_soft_margin(dual, signs, scale)
-    return Solution(restated, signs, scale * (positive + negative) / 2, solver.n_iter, scale * gap, solver.halt)
+    solution = Solution(restated, signs, scale * (positive + negative) / 2, solver.n_iter, scale * gap, solver.halt)
+    return _certified(solver, solution, scale)
 
 
 def nu_regression(task: Task, rows: Array, y: Array, costs: Array, nu: float) -> Solution:
@@ -183,7 +204,7 @@ def nu_regression(task: Task, rows: Array, y: Array, costs: Array, nu: float) ->
     above, below = dual.multipliers()
     beta = dual.beta[:n] + dual.beta[n:]
     restated = Dual(rows, beta, dual.gradient[:n], -costs, costs, max(0.0, (above - below) / 2), n)
-    return Solution(restated, y, (above + below) / 2, solver.n_iter, gap, solver.halt)
+    return _certified(solver, Solution(restated, y, (above + below) / 2, solver.n_iter, gap, solver.halt))
 
 
 def one_class(task: Task, rows: Array, weights: Array, nu: float) -> Solution:

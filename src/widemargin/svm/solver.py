@@ -27,6 +27,7 @@ from widemargin.svm.tiles import KeptTile, largest_tile, make_tile
 _REACH = 0.1  # Shrinking keeps the variables that are within this share of the gap of violating.
 _SMALLEST_FLOAT32 = 512
 _SMALLEST_INEXACT = 129  # Below this, full precision costs only microseconds more.
+_LEAST_ROOM = 0.1  # of the tolerance
 _PATIENCE = 30  # Rounds without a better gap, once that is down to rounding error.
 
 
@@ -113,7 +114,7 @@ class Solver:
             slopes = self.dual.slopes()
             if self.halt in (Halt.ITERATIONS, Halt.UNBOUNDED) or (self.halt and self.gram is not self.exact_gram):
                 break
-            errors = self.magnitudes * self.gram.rounding_error(self.dual.beta * self.magnitudes)
+            errors = self._errors()
             if slopes.gap + 2 * errors.max() < tol or (not self.task.verify and np.median(errors) < 5 * tol):
                 break
             doubtful = slopes.within(2 * errors + errors.max(where=slopes.within(errors), initial=0))
@@ -131,6 +132,15 @@ class Solver:
         if slopes.gap < tol and self.halt is not Halt.UNBOUNDED:
             self.halt = None
         return slopes.gap
+
+    def _errors(self) -> Array:
+        """The most that rounding may have moved each gradient."""
+        return np.asarray(self.magnitudes * self.gram.rounding_error(self.dual.beta * self.magnitudes))
+
+    def _target_sparing_the_check(self, target: float) -> float:
+        """A lower target, if one within reach leaves room for any rounding error."""
+        room = self._tol - 2.1 * float(self._errors().max())
+        return min(target, room) if room > _LEAST_ROOM * self._tol else target
 
     def resolution(self) -> float:
         """The smallest difference in g that float64 can be trusted to show."""
@@ -169,7 +179,13 @@ class Solver:
         active = ActiveSet(self.gram, dual, depth, self.resources)
         members = np.empty(0, np.intp)
         history: list[float] = []
-        while self._goes_on(dual, slopes := dual.slopes(), target, history):
+        while True:
+            slopes = dual.slopes()
+            if active.is_caching and dual is self.dual and self.task.verify and slopes.gap < 4 * target:
+                # A few more rounds on stored rows cost less than making them all again in float64.
+                target = self._target_sparing_the_check(target)
+            if not self._goes_on(dual, slopes, target, history):
+                return
             in_play = slopes.within(_REACH * slopes.gap) if self.task.shrinking and not active.is_caching else None
             if in_play is not None and np.count_nonzero(in_play) < len(dual) / 2:
                 members = np.flatnonzero(in_play)

@@ -10,6 +10,7 @@ _PER_FREE_VARIABLE = 4  # Free variables change in every round, so a round must 
 _MOST_KEPT_STORED = 2048
 _WIDEST_POOL = 32
 _REDUCTION = 0.3
+_STORED_REDUCTION = 0.15
 
 
 def _evenly(items: Array, count: int) -> Array:
@@ -55,4 +56,4 @@ def choose_working_set(dual: Dual, slopes: Slopes, previous: Array, rows_are_sto
             reach = highest - lowest  # Those just short of violating often come into play during the solve.
             for side, floor in ((up, lowest - reach), (down, -highest - reach)):
                 _mark_steep(chosen[group], side[group], floor, n_new // (2 * len(slopes.bands)), pool)
-    return np.flatnonzero(chosen), _REDUCTION / pool
+    return np.flatnonzero(chosen), _STORED_REDUCTION if rows_are_stored else _REDUCTION / pool
