@@ -39,6 +39,10 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
+# glibc keeps freed memory up to twice the largest block that it has seen freed. Without this, it returns each
+# picture's buffers to the system and faults them in again, which is a third of the time to read a folder.
+np.empty(8 << 20, np.uint8)
+
 
 def find_images(folder: str | os.PathLike[str], suffixes: frozenset[str] = IMAGE_SUFFIXES) -> list[Path]:
     """The pictures in a folder and below it, sorted. Hidden files and folders are left out."""

@@ -26,7 +26,9 @@ class Ladder(NamedTuple):
 
 def checked_size(size: Any, name: str) -> Size:
     """A limit on the size of objects as (width, height). One number stands for both, and None for (0, 0)."""
-    sides: Any = (0, 0) if size is None else (size, size) if isinstance(size, Real) else size
+    if size is None:
+        return 0, 0
+    sides: Any = (size, size) if isinstance(size, Real) else size
     is_pair = isinstance(sides, Sequence | np.ndarray) and len(sides) == 2
     if is_pair and all(isinstance(side, Real) and 0 <= float(side) < 2**31 for side in sides):
         return int(sides[0]), int(sides[1])

@@ -210,17 +210,16 @@ def _schedule(
 ) -> tuple[Ladder, list[_Job], int]:
     """The ladder, its levels cut into bands of equal height, and the number of windows."""
     ladder, window = build_ladder(*settings), settings[1]
-    counts = -(-ladder.rows // (tile_height // ladder.steps))
-    levels = np.repeat(np.arange(len(counts)), counts)
-    index = np.arange(len(levels)) - (np.cumsum(counts) - counts)[levels]
-    rows, steps, octaves = ladder.rows[levels], ladder.steps[levels], _octaves_of(ladder, soft)[levels]
-    first, end = rows * index // counts[levels], rows * (index + 1) // counts[levels]
-    bands = np.column_stack([levels, ladder.sizes[levels], first * steps, end - first])
-    kinds = (2 * octaves - steps).tolist()
-    starts = [kinds.index(kind) for kind in dict.fromkeys(kinds)]
-    spans = zip(starts, [*starts[1:], len(bands)], strict=False)
-    jobs = [_Job(int(octaves[start]), int(steps[start]), bands[start:stop]) for start, stop in spans]
-    return ladder, jobs, int(ladder.rows @ ((ladder.sizes[:, 0] - window[0]) // ladder.steps + 1))
+    groups: dict[tuple[int, int], list[tuple[int, ...]]] = {}
+    n_windows = 0
+    levels = (array.tolist() for array in (ladder.sizes, ladder.rows, ladder.steps, _octaves_of(ladder, soft)))
+    for level, ((width, height), rows, step, octave) in enumerate(zip(*levels, strict=True)):
+        n_windows += rows * ((width - window[0]) // step + 1)
+        count = -(-rows // (tile_height // step))
+        for band in range(count):
+            first, end = rows * band // count, rows * (band + 1) // count
+            groups.setdefault((octave, step), []).append((level, width, height, first * step, end - first))
+    return ladder, [_Job(*key, np.array(bands, np.int64)) for key, bands in groups.items()], n_windows
 
 
 def _sample(found: np.ndarray, limit: int, seed: int) -> np.ndarray:

@@ -8,8 +8,9 @@ cluster cannot change the result.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+import math
+from collections.abc import Callable
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -83,17 +84,19 @@ class _Found(NamedTuple):
 
 def _cut_view(picture: Picture, task: _Task, rng: np.random.Generator) -> Picture:
     """About `task.share` of the picture's pixels, partly by shrinking it and partly by cropping it."""
-    size, window = np.array(picture.grey.shape[::-1]), np.array(task.window)
-    share = min(1.0, max(task.share, 4 * window.prod() / size.prod()))
-    zoom = max(share ** (rng.random() ** 2 / 2) / SCALE_FACTOR ** rng.random(), (window / size).max())
-    extent = np.clip((size * np.sqrt(share) / zoom).astype(int), np.minimum(np.ceil(window / zoom), size), size)
-    extent = extent.astype(int)
-    left, top = corner = rng.integers(0, size - extent + 1)
-    target = np.maximum(np.round(extent * zoom).astype(int), window)
-    grey = resize(np.ascontiguousarray(picture.grey[top : top + extent[1], left : left + extent[0]]), tuple(target))
+    sides = list(zip(picture.grey.shape[::-1], task.window, strict=True))
+    share = min(1.0, max(task.share, 4 * math.prod(task.window) / picture.grey.size))
+    zoom = share ** (rng.random() ** 2 / 2) / SCALE_FACTOR ** rng.random()
+    zoom = max(zoom, *(least / side for side, least in sides))
+    spans = []
+    for side, least in sides:
+        length = min(max(int(side * math.sqrt(share) / zoom), math.ceil(least / zoom)), side)
+        spans.append((int(rng.integers(side - length + 1)), length, max(round(length * zoom), least)))
+    (left, top), extent, target = zip(*spans, strict=True)
+    grey = resize(picture.grey[top : top + extent[1], left : left + extent[0]], target)
     if picture.is_bare:
         return Picture(grey)
-    shift, scale = np.array([*corner, 0, 0]), np.tile(target / extent, 2)
+    shift, scale = np.array([left, top, 0, 0]), np.tile(np.divide(target, extent), 2)
     frame = np.array([[left, top, *extent]], np.float64)
     objects, ignored = ((boxes[intersections(boxes, frame)[:, 0] > 0] - shift) * scale for boxes in picture[1:])
     return Picture(grey, objects, ignored)
@@ -171,6 +174,15 @@ class Miner:
         n_kept = n_accepted = n_pixels = 0
         order = rng.permutation(len(self._pixels))
         passes = 0.0
+        lock = Lock()
+
+        def keep(result: _Found) -> _Found:
+            nonlocal n_kept
+            with lock:
+                n_kept += len(result.samples.scores)
+                on_progress(min(n_kept, count))
+            return result
+
         while n_kept < count and passes < self._options.mining_passes:
             wanted_pixels = SURPLUS * (count - n_kept) / density
             n_views = int(np.clip(wanted_pixels / VIEW_OVERHEAD, MIN_VIEWS, MAX_VIEWS))
@@ -179,10 +191,7 @@ class Miner:
             share = min(1.0, wanted_pixels / self._pixels[chosen].sum())
             limit = max(8, MAX_FAIR_SHARES * count // n_views)
             task = _Task(scanner, self._window, self._options, share, limit, [])
-            for results in self._run(self._tasks(task, chosen, rng), share * self._pixels[chosen].mean()):
-                found += results
-                n_kept += sum(len(result.samples.scores) for result in results)
-                on_progress(min(n_kept, count))
+            found += self._run(self._tasks(task, chosen, rng), share * self._pixels[chosen].mean(), keep)
             n_accepted, n_pixels = sum(item.n_accepted for item in found), sum(item.n_pixels for item in found)
             density = max(n_accepted, 1) / n_pixels
             passes += share * n_views / len(order)
@@ -193,16 +202,14 @@ class Miner:
         samples = Samples.join([item.samples for item in found]).take(rng.permutation(n_kept)[:count])
         return Mined(samples, n_accepted / max(n_windows, 1), n_windows, density, on_target)
 
-    def _run(self, tasks: list[_Task], view_pixels: float) -> Iterator[list[_Found]]:
+    def _run(self, tasks: list[_Task], view_pixels: float, keep: Callable[[_Found], _Found]) -> list[_Found]:
+        """Each view's result, passed through `keep` as soon as it is ready."""
         if cluster_threads():
-            yield from map_tasks(_run_task, self._pictures, tasks)
-            return
+            return [keep(result) for results in map_tasks(_run_task, self._pictures, tasks) for result in results]
         # Our own pool wakes sooner than joblib's. Small views are mostly Python, which threads only slow down.
         n_threads = thread_count(self._options.n_jobs) if view_pixels > VIEW_OVERHEAD else 1
-        for start in range(0, len(tasks), 8 * n_threads):
-            yield from run_tasks(
-                partial(_run_task, self._pictures.data), tasks[start : start + 8 * n_threads], n_threads
-            )
+        views = [(self._pictures.data[index], task, seed) for task in tasks for index, seed in task.views]
+        return run_tasks(lambda view: keep(_scan_view(*view)), views, n_threads)
 
     def _tasks(self, task: _Task, chosen: NDArray[np.intp], rng: np.random.Generator) -> list[_Task]:
         views = list(zip(chosen.tolist(), rng.integers(2**31, size=len(chosen)).tolist(), strict=True))
