@@ -167,7 +167,7 @@ def adaboost(options):
         X, y, X_test, y_test, n_classes = load(table)
         name, limit = "AdaBoostClassifier" if n_classes else "AdaBoostRegressor", options.rounds or 50
         kinds = [partial(getattr(boosting, name), n_jobs=threads) for threads in options.threads]
-        kinds[0]().fit(X[:: len(y) // 500], y[:: len(y) // 500]).predict(X_test[:100])
+        kinds[0](n_estimators=2).fit(X[:300_000], y[:300_000]).predict(X_test[:100])  # Compiles.
         kinds += [getattr(sklearn.ensemble, name)] if "scikit-learn" in options.peers else []
         # R2 resamples, and one tie broken otherwise changes all later rounds, so it is averaged over seeds.
         results = [

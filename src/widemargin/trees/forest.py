@@ -27,8 +27,8 @@ Floats = NDArray[np.float64]
 NO_SETS = np.zeros((0, CODES_PER_SET), np.uint8)
 # In rows times nodes: a task of a few milliseconds, and the least that repays waking a thread.
 _TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
-# Fetching a row takes about as long as this many nodes.
-_ROW_WORK = 64
+# Fetching a row, and each value that is used from a dense one, take about as long as this many nodes.
+_ROW_WORK, _VALUE_WORK = 64, 8
 # The allocator reuses the memory of a block this small, where it would hand out fresh pages for a larger.
 _SCORES_PER_BLOCK = 15 << 10
 _NO_TILE = np.zeros(0)
@@ -162,7 +162,8 @@ class Forest:
             raise ValueError("The trees do not fit this input or these settings. Fit the model again.")
         if n_rows <= TILE_ROWS:
             return [(0, n_rows)], 1
-        work = n_rows * (int(self.starts[trees[1]] - self.starts[trees[0]]) + _ROW_WORK)
+        n_values = len(self._compiled[-2]) if isinstance(X, np.ndarray) else 0
+        work = n_rows * (int(self.starts[trees[1]] - self.starts[trees[0]]) + _ROW_WORK + n_values * _VALUE_WORK)
         n_threads = 1 if work < _THREAD_WORK else thread_count(n_jobs)
         n_turns = 1 + max(work // _TASK_WORK, n_rows * n_outputs // _SCORES_PER_BLOCK) // n_threads
         return split_range(n_rows, n_threads * max(n_turns, min(n_threads, 2)), TILE_ROWS), n_threads
