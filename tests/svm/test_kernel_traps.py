@@ -233,7 +233,7 @@ def test_stopping_short_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter=5"):
         model = SVC(max_iter=5).fit(X, y)
     assert (model.fit_status_, model.n_iter_[0]) == (1, 5)
-    with pytest.warns(ConvergenceWarning, match="Raise nu"):
+    with pytest.warns(ConvergenceWarning, match="it was raised"):
         NuSVC(kernel="linear", nu=0.1).fit(X, y)
 
 
@@ -247,3 +247,12 @@ def test_a_fit_that_rounding_keeps_from_its_tolerance_warns():
         outcomes.add(model.fit_status_)
         assert model.fit_status_ or worst_violation(model, X, y) < model.tol
     assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_nu_without_a_margin_still_gives_a_good_classifier(kernel):
+    X, y = blobs(5000, 2, 0.8)  # The best possible accuracy is 65.5%, so most rows must be in the margin.
+    with pytest.warns(ConvergenceWarning, match=r"raised to 0\.[678]"):
+        model = NuSVC(kernel=kernel).fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.61
+    assert model.duality_gap_ < 1e-3 * model.primal_objective_

@@ -29,10 +29,11 @@ from widemargin.svm.training_set import TrainingSet, kernel_matrix
 C_CONSTRAINT = {"C": [Interval(Real, 0.0, None, closed="right")]}
 NU_CONSTRAINT = {"nu": [Interval(Real, 0.0, 1.0, closed="right")]}
 
-_WHY_HALTED = {
-    Halt.ITERATIONS: "Solver terminated early (max_iter={max_iter}), with an optimality gap of {gap:.3g}.",
-    Halt.ROUNDING: "Rounding error stopped the solver at an optimality gap of {gap:.3g}, above tol={tol}.",
-    Halt.NO_MARGIN: "The classes overlap too much to leave a margin at this nu, so the model is arbitrary. Raise nu.",
+_ADVICE = " Scaling the features usually helps."
+_WHY_HALTED: dict[Halt | None, str] = {
+    Halt.ITERATIONS: "Solver terminated early (max_iter={max_iter}), with an optimality gap of {gap:.3g}." + _ADVICE,
+    Halt.ROUNDING: "Rounding error stopped the solver at an optimality gap of {gap:.3g}, above tol={tol}." + _ADVICE,
+    Halt.NO_MARGIN: "The classes overlap too much to leave a margin at this nu, so it was raised to {nu:.2g}.",
 }
 _FEW_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
 
@@ -135,12 +136,13 @@ class KernelMachine(Estimator):
         return results
 
     def _keep_status(self, solutions: Solutions) -> None:
-        halted = [(gap, halt) for gap, halt in zip(solutions.gaps.tolist(), solutions.halts, strict=True) if halt]
+        halted = [number for number, halt in enumerate(solutions.halts) if halt]
         self.fit_status_, self._coef = int(bool(halted)), None
         if halted:
-            gap, halt = max(halted, key=lambda entry: entry[0])
-            reason = _WHY_HALTED[halt].format(gap=gap, tol=self.tol, max_iter=self.max_iter)
-            warnings.warn(f"{reason} Scaling the features usually helps.", ConvergenceWarning, stacklevel=4)
+            worst = solutions[max(halted, key=solutions.gaps.__getitem__)]
+            nu = np.abs(worst.dual.beta).sum() / (worst.dual.upper - worst.dual.lower).sum()
+            reason = _WHY_HALTED[worst.halt].format(gap=worst.gap, tol=self.tol, max_iter=self.max_iter, nu=nu)
+            warnings.warn(reason, ConvergenceWarning, stacklevel=4)
 
     def _keep_model(self, data: TrainingSet, objectives: Objectives, support: Array, coefficients: Array) -> None:
         """Set the attributes that every machine has. ``n_support_`` and ``intercept_`` must be set already."""

@@ -18,6 +18,7 @@ from widemargin.svm.solver import Halt, Solver, Task
 # A nu margin thinner than this, which stands for a C in the millions, is sought only while that is cheap.
 _THINNEST_MARGIN = 4e-7
 _STEPS_FOR_THINNER = 300  # for each row
+_LARGE_TOTAL_COST = 1e5  # C times the rows, for a kernel under which they have unit variance
 _NEGLIGIBLE = 1e-9  # of the spread of f, whatever `tol` may ask
 
 
@@ -149,6 +150,16 @@ def as_soft_margin(dual: Dual, signs: Array, scale: float | Array) -> Dual:
     return Dual(dual.rows, beta, signs + gradient, lower, upper, 0.0, len(dual))
 
 
+def _thinly_regularised(task: Task, rows: Array, signs: Array, weights: Array) -> Solution:
+    """The soft margin at a large C, whose nu is near the least that has a margin. Below that nu, w is only noise."""
+    sample = np.arange(0, len(rows), 1 + len(rows) // 1000)
+    shares, picked = weights[sample] / weights[sample].sum(), rows[sample]
+    variance = shares @ (task.gram.diagonal[picked] - task.gram.weighted_sums(picked, picked, shares, task.resources))
+    is_measurable = abs(variance) > 1e-12 * float(task.gram.magnitudes[picked].max()) ** 2
+    costs = weights * (_LARGE_TOTAL_COST / weights.sum() / (abs(variance) if is_measurable else 1.0))
+    return solve_boxed(task, Solution(margin_dual(rows, signs, costs), signs))
+
+
 def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu: float) -> Solution:
     """Each class holds half of a total nu * sum of weights. Positive rows come first."""
     split = int(np.count_nonzero(signs > 0))
@@ -178,8 +189,9 @@ def nu_classification(task: Task, rows: Array, signs: Array, weights: Array, nu:
         solver.halt = None
     resolution = solver.resolution()
     if margin <= max(4 * gap, 10 * resolution) and solver.halt is not Halt.ITERATIONS:
-        solver.halt = Halt.NO_MARGIN
-    elif share < wanted:
+        solution = _thinly_regularised(task, rows, signs, weights)
+        return replace(solution, n_iter=solver.n_iter + solution.n_iter, halt=Halt.NO_MARGIN)
+    if share < wanted:
         # All of the light class is then in the margin, whose far edge is free to recede. It does so by the shortfall.
         margin *= wanted / share
         positive, negative = (
