@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin._runtime.jit import compiled
-from widemargin._runtime.simd import VECTOR_BYTES, element, load, splat, store, where
+from widemargin._runtime.exponential import LOG2_E, exp2
+from widemargin._runtime.jit import compiled, inlined
+from widemargin._runtime.simd import VECTOR_BYTES, absolute, element, load, splat, store, where
 from widemargin.trees.intrinsics import put
 
 Floats = NDArray[np.float64]
 
 # Four registers of rows hide the latency of their sums.
 MEDIAN_ROWS = VECTOR_BYTES // 2
-_LARGEST_EXPONENT = 700.0
+_LANES = VECTOR_BYTES // 8
 
 
 def best_classes(classes: NDArray[Any], scores: Floats) -> NDArray[Any]:
@@ -44,13 +45,27 @@ def softmax(scores: Floats) -> Floats:
 
 
 def two_class_probabilities(log_odds: Floats) -> Floats:
-    """Probabilities of shape (n_rows, 2)."""
-    odds_against = np.empty((2, len(log_odds)))
-    odds_against[0] = log_odds
-    np.negative(log_odds, out=odds_against[1])
-    # NumPy's exp is vectorised, and SciPy's expit is not.
-    np.exp(np.minimum(odds_against, _LARGEST_EXPONENT, out=odds_against), out=odds_against)
-    return np.reciprocal(odds_against + 1).T
+    """Probabilities of shape (n_rows, 2), from a contiguous array."""
+    probabilities = np.empty((2, len(log_odds)))
+    _write_probabilities(log_odds, probabilities)
+    return probabilities.T
+
+
+@inlined
+def _store_pair(log_odds: Any, out: Floats, row: int) -> None:
+    odds = exp2(absolute(log_odds) * -LOG2_E)
+    likelier = 1.0 / (1.0 + odds)
+    store(out, row, where(log_odds > 0, odds * likelier, likelier))
+    store(out, out.shape[1] + row, where(log_odds > 0, likelier, odds * likelier))
+
+
+@compiled(_nrt=False)
+def _write_probabilities(log_odds: Floats, out: Floats) -> None:
+    rest = len(log_odds) // _LANES * _LANES
+    for row in range(0, rest, _LANES):
+        _store_pair(load(log_odds, row), out, row)
+    for row in range(rest, len(log_odds)):
+        _store_pair(load(log_odds, row, 1), out, row)
 
 
 @compiled(_nrt=False)
