@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 
@@ -75,3 +76,23 @@ def worst_violation(model, X, y, weights=None):
         assert (size <= caps * (1 + 1e-9)).all()
         worst = max(worst, excess[size < caps * (1 - 1e-9)].max(initial=0), -excess[size > 0].min(initial=0))
     return worst
+
+
+def widest_nu_margin(model, X, y, weights=None):
+    """The least spread of f that feasible coefficients allow, per unit of kernel, for the pair that overlaps most."""
+    weights, spreads = np.ones(len(y)) if weights is None else weights, []
+    for first, second in combinations(model.classes_, 2):
+        rows = np.flatnonzero(np.isin(y, [first, second]))
+        K = kernel_values(model.kernel, X[rows], X[rows], model._gamma, model.coef0, model.degree)
+        is_first, ones = y[rows] == first, np.ones((len(rows), 1))
+        f = K / np.abs(K).max() * np.where(is_first, 1, -1)
+        result = linprog(  # The variables are alpha, and the least and greatest f.
+            np.append(np.zeros(len(rows)), [-1, 1]),
+            np.block([[-f, ones, 0 * ones], [f, 0 * ones, -ones]]),
+            np.zeros(2 * len(rows)),
+            np.pad([is_first, ~is_first], [(0, 0), (0, 2)]),
+            [model.nu * weights[rows].sum() / 2] * 2,
+            [*((0, cap) for cap in weights[rows]), (None, None), (None, None)],
+        )
+        spreads.append(result.fun)
+    return min(spreads)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from svm_oracle import kernel_values, worst_violation
+from svm_oracle import kernel_values, widest_nu_margin, worst_violation
 
 from widemargin import svm
 
@@ -52,10 +52,12 @@ def test_awkward_data_and_extreme_parameters(machine, kernel):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
             model.fit(X, y, weights)
+        if caught and "it was raised" in str(caught[0].message):
+            # An indefinite kernel can make the margin negative.
+            assert kernel == "sigmoid" or widest_nu_margin(model, X, y, weights) < 1e-6
+            continue
         if float64_limit(model, X) > model.tol:
-            continue  # Typically a nu too small to leave any margin.
-        if caught and (machine, kernel) == ("NuSVC", "sigmoid") and "Raise nu" in str(caught[0].message):
-            continue  # An indefinite kernel can make the margin negative.
+            continue
         assert not caught, (seed, caught[0].message)
         assert worst_violation(model, X, y, weights) <= model.tol, seed
         n_judged += 1

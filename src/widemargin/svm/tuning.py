@@ -26,6 +26,7 @@ from widemargin.svm.training_set import prepare
 
 _SEARCH_PARAMETERS = ("Cs", "gammas", "cv", "scoring")
 _GRID = [Interval(Integral, 1, 30, closed="both"), "array-like"]
+_WORTH_THREADS = 3e7  # Smaller searches spend most of their time in the interpreter.
 _STEP = 4.0  # between neighbours of a default grid
 
 
@@ -127,7 +128,9 @@ class KernelSearch(Estimator):
                 return [count(scores) for scores in map_tasks(Search.score_path, search, paths)]
             search.shared_products(resources)
             own = resources.with_threads(resources.n_threads // len(paths))
-            return resources.map(lambda path: count(search.score_path(path, own)), paths, resources.n_threads)
+            n_rows, n_columns = search.X.shape
+            n_threads = resources.n_threads if n_rows**2 * (n_columns + 200) > _WORTH_THREADS else 1
+            return resources.map(lambda path: count(search.score_path(path, own)), paths, n_threads)
 
     def _keep_results(self, scores: Array) -> None:
         """``scores`` is (candidates, splits), with gamma changing fastest as in ``ParameterGrid``."""
