@@ -46,7 +46,15 @@ def _as_orders(frame):
     return frame.mask(frame.isin(frame["x0"][::20].tolist()))
 
 
+def _as_bookings(frame):
+    """With grouped amounts, times that put the day first, and a few notes of two lines."""
+    times = pandas.to_datetime(_as_orders(frame)["placed"]).dt.strftime("%d/%m/%Y %H:%M")
+    notes = np.where(frame["x1"] > 2, "call\nfirst", "")
+    return frame.assign(x0=(frame["x0"] * 1e4).map("{:,.2f}".format), placed=times, note=notes)
+
+
 SAVED_AS = {
+    "bookings.csv": lambda frame, path: _as_bookings(frame).to_csv(path, index=False),
     "commas.csv": lambda frame, path: frame.to_csv(path, sep=";", decimal=",", index=False),
     "orders.csv": lambda frame, path: _as_orders(frame).to_csv(path, index=False, na_rep="NA", quoting=2),
     "packed.csv.gz": lambda frame, path: frame.to_csv(

@@ -104,6 +104,7 @@ def reading(make_file, **options):
     path = make_file()
     engines = {".xlsx": ["calamine"], ".parquet": ["pyarrow"]}.get(path.suffix, ["c", "pyarrow"])
     read = {".xlsx": pandas.read_excel, ".parquet": pandas.read_parquet}.get(path.suffix, pandas.read_csv)
+    engines = engines[:1] if "thousands" in options else engines
     peers = {f"pandas ({engine})": partial(read, path, engine=engine, **options) for engine in engines}
     return Race(partial(read_columns, path), peers)
 
@@ -175,9 +176,11 @@ def cases():
         yield case("read a table", f"{n_rows:,} x 23 CSV", reading, partial(files.table, n_rows))
     yield case("read a table", "50,000 x 23 CSV, 17 digits", reading, partial(files.table, 50_000, decimals=17))
     yield case("read a table", "1,000 x 2,003 CSV", reading, partial(files.table, 1000, 2000))
+    day_first = {"parse_dates": ["placed"], "dayfirst": True}
     for name, n_rows, described, options in [
         ("commas.csv", 50_000, "23 CSV, decimal commas", {"sep": ";", "decimal": ","}),
         ("orders.csv", 50_000, "25 CSV, quoted keys, times and NA", {"parse_dates": ["placed"]}),
+        ("bookings.csv", 50_000, "25 CSV, 1,234.50, day-first times, notes", {"thousands": ",", **day_first}),
         ("packed.csv.gz", 50_000, "23 CSV, gzip", {}),
         ("sheet.xlsx", 5000, "23 xlsx", {}),
         ("typed.parquet", 200_000, "23 Parquet", {}),

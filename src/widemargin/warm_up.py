@@ -76,7 +76,7 @@ def _boosting() -> None:
     classifiers = [boosting.AdaBoostClassifier(n_estimators=3), boosting.HistGradientBoostingClassifier(max_iter=3)]
     regressors = [boosting.HistGradientBoostingRegressor(loss=loss, max_iter=3) for loss in ("squared_error", "huber")]
     _fit_each(classifiers, [boosting.AdaBoostRegressor(n_estimators=3), *regressors])
-    long = np.random.default_rng(0).normal(size=(1 << 17, 2))
+    long = np.random.default_rng(0).normal(size=(1 << 18, 2))
     boosting.AdaBoostClassifier(n_estimators=2).fit(long, long[:, 0] > 0)
 
 

@@ -155,7 +155,7 @@ def test_a_table_model_carries_its_preprocessing(family, target):
 def test_categories_are_spelt_as_freely_as_for_predict():
     names = ["New York", "a+b (c)", "7", "x" * 200, *(f"shop {number}" for number in range(90))]
     for known, typed in [
-        (names, ["new  york", "A+B (C)", "aab c", "7.0", "SHOP 89"]),
+        (names, ["new  york", "A+B (C)", "aab c", "7.0", "SHOP 89", "shop 3."]),
         (["AA", "Aa", "aa"], [" aa", "Aa "]),
     ]:
         table = {"kind": known * 4, "y": np.tile(np.arange(len(known)) + 0.5, 4)}

@@ -21,7 +21,7 @@ _EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 # Bits that describe a number's decimal mark. It is sure if it could not be grouping thousands, as that of 1.234 could.
 HAS_POINT, HAS_COMMA, SURE_POINT, SURE_COMMA = 1, 2, 4, 8
 
-_EXACT_MANTISSA = np.uint64(2**53)
+_EXACT_MANTISSA = np.uint64(10**15)  # Up to 2**53 would do, but 16 digits would then go either way, unpredictably.
 _MOST_DIGITS = 19
 MOST_EXPONENT = 128
 _LARGE = 10**15

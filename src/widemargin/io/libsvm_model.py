@@ -75,8 +75,8 @@ def read_libsvm_model(path: str | os.PathLike[str], first_index: int | None = No
             raise ValueError(f"{path}: with a precomputed kernel each support vector must be 0:SERIAL, counted from 1")
     elif _checked_first_index(first_index) and (vectors.indices == 0).any():
         raise ValueError(f"{path} counts its features from 0: pass first_index=0")
-    numbering = {"first_index": _checked_first_index(first_index), "is_first_index_assumed": first_index is None}
-    return LibsvmModel(vectors=vectors, coefficients=coefficients.T, **fields | numbering)
+    fields |= {"first_index": _checked_first_index(first_index), "is_first_index_assumed": first_index is None}
+    return LibsvmModel(vectors=vectors, coefficients=coefficients.T, **fields)
 
 
 def _checked_first_index(first_index: int | None) -> int:

@@ -40,7 +40,7 @@ def _leading_digits(size: float, exponent: int, n_digits: int) -> int:
     rest += product - np.rint(product)
     digits = np.int64(np.rint(product)) + np.int64(np.rint(rest))
     is_sure = abs(rest - np.rint(rest)) < 0.499999 and product >= _TENS[n_digits - 1] and digits < _TENS[n_digits]
-    return digits if is_sure else 0
+    return int(digits) if is_sure else 0
 
 
 @compiled

@@ -46,7 +46,7 @@ def split_lines(text: np.ndarray, counted: bytes, n_threads: int) -> tuple[list[
 
 
 def _count(text: np.ndarray, byte: int) -> int:
-    return np.count_nonzero(text == byte)
+    return int(np.count_nonzero(text == byte))
 
 
 def _line_end(text: np.ndarray, at: int) -> int:

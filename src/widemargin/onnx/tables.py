@@ -9,6 +9,7 @@ import numpy as np
 
 from widemargin.io.tables.cells import UNKNOWN
 from widemargin.onnx.graph import Graph, Value, side_by_side
+from widemargin.tables.categories import folded
 from widemargin.tables.inputs import Column, Inputs, NamedInputs
 from widemargin.tables.preprocessing import Preprocessor
 
@@ -51,9 +52,9 @@ def _read(graph: Graph, column: Column, dtype: Any) -> list[Value]:
 def _codes(texts: Value, values: list[str]) -> Value:
     """`Categories.codes`. ONNX cannot tidy a text, so for other spellings a pattern finds each bit of the code + 1."""
     exact = texts.encode(np.array(values, object))
-    n_alike = Counter(value.casefold() for value in values)
+    n_alike = Counter(map(folded, values))
     patterns = {
-        number: _spellings(value, keeps_case=n_alike[value.casefold()] > 1)
+        number: _spellings(value, keeps_case=n_alike[folded(value)] > 1)
         for number, value in enumerate(values, 1)
         if len(value) <= _LONGEST_PATTERN
     }
@@ -66,9 +67,11 @@ def _codes(texts: Value, values: list[str]) -> Value:
 
 
 def _spellings(value: str, keeps_case: bool) -> str:
+    is_loose = not keeps_case and value not in ("", ".")
+    value = value.removesuffix(".") if is_loose else value
     forms = sorted({value, unicodedata.normalize("NFD", value)} if value else UNKNOWN)
     words = "|".join(f"{_SPACE}+".join(map(re.escape, form.split())) for form in forms)
-    return f"(?{'' if keeps_case else 'i'}:{words})" + r"(?:\.0)?" * value[-1:].isdecimal()
+    return f"(?{'' if keeps_case else 'i'}:{words})" + r"(?:\.0)?" * value[-1:].isdecimal() + r"\.?" * is_loose
 
 
 def _month(days: Value) -> Value:

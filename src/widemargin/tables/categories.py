@@ -31,7 +31,7 @@ class Categories:
         counts: Counter[str] = Counter()
         commonest: dict[str, str] = {}
         for spelling, count in sorted(spellings.items(), key=lambda item: (-item[1], item[0])):
-            key = spelling if keeps_case else spelling.casefold()
+            key = spelling if keeps_case else folded(spelling)
             counts[key] += count
             commonest.setdefault(key, spelling)
         keys = sorted(counts, key=lambda key: (-counts[key], key))
@@ -40,9 +40,9 @@ class Categories:
     def codes(self, texts: list[str]) -> np.ndarray:
         """The code of each text, as float64, with NaN for one that is not among the values."""
         exact = {value: code for code, value in enumerate(self.values)}
-        folded = {value.casefold(): code for value, code in reversed(exact.items())}
+        alike = {folded(value): code for value, code in reversed(exact.items())}
         spellings = map(_spelling, texts)
-        return np.array([exact.get(text, folded.get(text.casefold(), np.nan)) for text in spellings], np.float64)
+        return np.array([exact.get(text, alike.get(folded(text), np.nan)) for text in spellings], np.float64)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Categories:
@@ -50,6 +50,11 @@ class Categories:
         if not (isinstance(values, list) and values and all(isinstance(value, str) for value in values)):
             raise ValueError("categories must be a list of texts")
         return cls(values)
+
+
+def folded(spelling: str) -> str:
+    """The same in any letter case, and with or without a full stop at the end."""
+    return spelling.casefold().removesuffix(".") or spelling
 
 
 def _spelling(text: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from widemargin.io.tables import Table
 from widemargin.io.tables.column import ALL, Picks
-from widemargin.io.tables.table import list_names
+from widemargin.io.tables.names import list_names
 from widemargin.tables.categories import Categories
 from widemargin.tables.sources import Rows, SparseRows
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.io.tables import ReadOptions, Table
-from widemargin.io.tables.table import list_names
+from widemargin.io.tables.names import list_names
 from widemargin.tables.inputs import Inputs, NamedInputs, inputs_from_state
 from widemargin.tables.predictor import Predictor
 from widemargin.tables.preprocessing import Preprocessor

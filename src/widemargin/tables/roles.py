@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.io.tables import Table
 from widemargin.io.tables.cells import name_key
-from widemargin.io.tables.table import list_names
+from widemargin.io.tables.names import list_names
 from widemargin.tables.categories import Categories
 from widemargin.tables.inputs import Column, NamedInputs
 

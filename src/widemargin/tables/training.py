@@ -12,7 +12,7 @@ import numpy as np
 
 from widemargin.io.tables import ReadOptions, Table
 from widemargin.io.tables.column import ALL
-from widemargin.io.tables.table import list_names
+from widemargin.io.tables.names import list_names
 from widemargin.tables import choosing, quality, splitting
 from widemargin.tables.choosing import Candidate, Trial
 from widemargin.tables.families import FAMILIES, share_settings

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from widemargin.io.tables import ReadOptions, iter_table, read_table, reading
+from widemargin.io.tables.cells import read_number
 
 CLEAN = "town,size,price,sold\nOslo,1.5,1200,2024-01-31\nNew York,,35.25,2024-02-01\nZürich,-2.125,7,2023-12-24\n"
 ROWS = [
@@ -186,12 +187,13 @@ def test_a_slip_among_numbers_is_named_and_does_not_turn_them_into_text(read, sl
         table.numbers("a")
 
 
-@pytest.mark.parametrize("block_bytes", range(200, 260))  # In some of these, a block ends within the quoted cell.
-def test_batches_lose_no_row_where_the_slow_reader_takes_over(tmp_path, monkeypatch, block_bytes):
+@pytest.mark.parametrize("block_bytes", range(205, 225))  # In some of these, a block ends within the quoted cell.
+@pytest.mark.parametrize("last", ["", "# A comment needs the slow reader.\n"])
+def test_batches_lose_no_row_around_a_cell_of_several_lines(last, tmp_path, monkeypatch, block_bytes):
     monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
     monkeypatch.setattr(reading, "_WHOLE_BLOCK_BYTES", block_bytes)
     lines = [f"{n},x\n" if n != 150 else '150,"two\nlines"\n' for n in range(200)]
-    (tmp_path / "t.csv").write_text("Title\nn,word\n" + "".join(lines))
+    (tmp_path / "t.csv").write_text("Title\nn,word\n" + "".join([*lines, last]))
     assert len(list(iter_table(tmp_path / "t.csv"))) > 3
     table = read_table(tmp_path / "t.csv")
     assert table.numbers("n").tolist() == list(range(200))
@@ -273,3 +275,47 @@ def test_any_bytes_give_a_table_or_an_error_that_names_the_file(scratch, pieces)
         assert "t.csv" in str(error)
     else:
         assert lengths == {len(table)}
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scanner_and_the_csv_module_read_the_same(tmp_path, monkeypatch, separator, seed):
+    """In small parts and blocks, with a fault in some files, which both must report alike."""
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr("widemargin.io.lines._LEAST_PART_BYTES", 50)
+    monkeypatch.setattr(reading, "_WHOLE_BLOCK_BYTES", 400)
+    numbers = ["1", "-2.5", "3e-2", "+.5", '"7"', "NA", '""', "0.12345678901234567", "1" * 25, "$5", "1.250"]
+    words = ["a", "é", '5"', '"x, y"', '"a ""b"""', '"two\nlines"', '"1\r\n2\r\n3"', "12"]
+    faults = ["", "", "# note", "1", '"open', '"a"b', "x\ry", "9,9,9,9;9;9;9\t9\t9\t9 9 9 9"]
+
+    def outcome(encoding):
+        try:
+            table = read_table(tmp_path / "t.csv", ReadOptions(separator, ".", header_row=1, encoding=encoding))
+            columns = [table.texts(name) for name in table.names]
+            return table.places.tolist(), columns, table.numbers("a").tobytes(), table.numbers("c").tobytes()
+        except ValueError as error:
+            return str(error)
+
+    for fault in faults:
+        rows = [separator.join(random.choice(cells) for cells in (numbers, words, numbers)) for _ in range(60)]
+        rows.insert(random.integers(60), fault)
+        (tmp_path / "t.csv").write_bytes(random.choice(["\n", "\r\n"]).join([separator.join("abc"), *rows]).encode())
+        assert outcome("utf-8") == outcome("utf-8-sig")  # Only the csv module reads the second.
+        assert fault or isinstance(outcome("utf-8"), tuple)
+
+
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:,.2f} €", "{:.1f}%", "({:,.1f})", "{:,.0f}"])
+@pytest.mark.parametrize("marks", [".,", ",."])
+def test_a_long_column_of_amounts_reads_as_each_cell_does(read, form, marks):
+    amounts = np.abs(np.random.default_rng(0).normal(0, 1e4, 300))
+    cells = [form.format(amount).translate(str.maketrans(".,", marks)) for amount in amounts]
+    table = read("n;amount\n" + "".join(f"1{marks[0]}5;{cell}\n" for cell in [*cells, "n/a"]))
+    np.testing.assert_array_equal(table.numbers("amount"), [*(read_number(c)[marks == ",."] for c in cells), np.nan])
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%m/%d/%y %H:%M", "%d %b %Y %I:%M %p", "%Y-%m-%dT%H:%M:%SZ"])
+def test_a_long_column_of_times(read, form):
+    minutes = np.random.default_rng(0).integers(2 * 10**7, 3 * 10**7, 300)
+    cells = [moment.strftime(form) for moment in minutes.astype("M8[m]").tolist()]
+    table = read("n,at\n" + "".join(f"1,{cell}\n" for cell in [*cells, ""]))
+    np.testing.assert_array_equal(table.dates("at"), [*(minutes / 1440), np.nan])

@@ -15,12 +15,15 @@ NEITHER: Readings = (None, None)
 # Marks of a missing value that are never a real label, and then those that are missing only among numbers or dates.
 UNKNOWN = frozenset(["", "?", "n/a", "nan", "null", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"])
 MISSING = UNKNOWN | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013", "\u2014", ".", "#name?", "#null!"}
+CURRENCIES = "$€£¥₹"
 
 _LONGEST = 64  # No number or date is longer, and this bounds the work of the patterns below.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 _WORDS = re.compile(r"[A-Za-z][A-Za-z _-]*[0-9]*")
 _SUPERSCRIPT = re.compile(r"[\xb2\xb3\xb9\u2070-\u2079]")
-_DECORATED = re.compile(r"(\()?([-+]?)[$€£¥₹]? ?([-+]?)([\d.,' ]*\d[.,]?)(e[-+]?\d+)? ?([$€£¥₹%]?)(-?)(?(1)\))")
+_DECORATED = re.compile(
+    rf"(\()?([-+]?)[{CURRENCIES}]? ?([-+]?)([\d.,' ]*\d[.,]?)(e[-+]?\d+)? ?([{CURRENCIES}%]?)(-?)(?(1)\))"
+)
 _DIGITS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}([{group} '])(?:\d{{2,3}}\2)*\d{{3}})([{mark}]\d*)?")
     for mark, group in (".,", ",.")

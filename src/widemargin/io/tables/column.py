@@ -58,7 +58,7 @@ class Column:
 
     def texts(self, rows: Picks = ALL) -> pa.Array:
         """The cells as written. An empty one is ''."""
-        cells = self.cells(rows).cast(pa.large_string())
+        cells = self.cells(rows) if self.kind == "text" else self.cells(rows).cast(pa.large_string())
         return cells.fill_null("") if cells.null_count else cells
 
     @cached_property

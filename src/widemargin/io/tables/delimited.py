@@ -1,7 +1,7 @@
 """CSV, TSV and their kin.
 
-Compiled code scans the regular part of a file. From the first line with anything unusual in it (a ragged row, a cell of
-several lines, another encoding) the `csv` module takes over, which is slower but can explain each fault.
+Compiled code scans the regular part of a file. From the first line with anything unusual in it (a ragged row, a
+comment, another encoding) the `csv` module takes over, which is slower but can explain each fault.
 """
 
 import csv
@@ -25,7 +25,7 @@ from widemargin.io.tables.layout import (
     usual_width,
 )
 from widemargin.io.tables.options import MAX_LINE_CHARACTERS, ReadOptions
-from widemargin.io.tables.regular import regular_batches
+from widemargin.io.tables.regular import holds_rows, regular_batches
 from widemargin.io.tables.scanner import SEPARATORS
 
 
@@ -56,7 +56,7 @@ def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
 
 def _rows(lines: Iterable[str], separator: str, path: Path, first_line: int = 1) -> Iterator[Row]:
     if separator == " ":
-        lines = (line.strip() for line in lines)
+        lines = (line.strip() + line[len(line.rstrip("\r\n")) :] for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     place = first_line
     try:
@@ -114,7 +114,7 @@ def _checked(rows: Iterable[Row], width: int, separator: str, path: Path) -> Ite
         place, cells = row
         if is_filler(row):
             continue
-        if "\n" in "".join(cells) and any(_holds_rows(cell, width, separator) for cell in cells):
+        if "\n" in "".join(cells) and any(holds_rows(cell, width, separator) for cell in cells):
             break
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise ValueError(
@@ -124,9 +124,3 @@ def _checked(rows: Iterable[Row], width: int, separator: str, path: Path) -> Ite
         yield Row(place, cells[:width])
     if cells:
         raise ValueError(f"{path}, line {place}: a quotation mark is left open, and swallows the following rows.")
-
-
-def _holds_rows(cell: str, width: int, separator: str) -> bool:
-    """Whether all the whole lines within a cell look like rows. A sentence can pass for one narrow row."""
-    inner = cell.split("\n")[1:-1]
-    return len(inner) * (width - 1) >= 3 and all(line.count(separator) == width - 1 for line in inner)

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from widemargin.io.tables.cells import NEITHER, is_missing, may_be_value, read_date, read_number, tidy
 from widemargin.io.tables.column import Column
+from widemargin.io.tables.names import unique_names
 from widemargin.io.tables.options import MAX_COLUMNS
-from widemargin.io.tables.table import unique_names
 
 HEAD_ROWS = 100
 BATCH_CELLS = 500_000

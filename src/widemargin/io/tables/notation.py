@@ -20,17 +20,23 @@ class Notation:
     stated: int | None = None
     default: int | None = None
     seen: dict[str, set[int]] = field(default_factory=dict)
+    seen_anywhere: set[int] = field(default_factory=set)
 
     def observe(self, column: str, readings: Iterable[Readings]) -> None:
         self.note(column, {int(first is None) for first, second in readings if (first is None) != (second is None)})
 
     def note(self, column: str, choices: Iterable[int]) -> None:
         self.seen.setdefault(column, set()).update(choices)
+        self.seen_anywhere |= self.seen[column]
+
+    @property
+    def has_evidence(self) -> bool:
+        return self.stated is not None or bool(self.seen_anywhere)
 
     def choice(self, column: str) -> int | None:
         if self.stated is not None:
             return self.stated
-        shown = self.seen.get(column) or set().union(*self.seen.values())
+        shown = self.seen.get(column) or self.seen_anywhere
         return self.default if not shown else min(shown) if len(shown) == 1 else None
 
 

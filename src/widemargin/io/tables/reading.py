@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin._runtime.threads import thread_count
+from widemargin.io.compressed import OPENERS
 from widemargin.io.tables.cells import tidy
 from widemargin.io.tables.column import Column
 from widemargin.io.tables.delimited import open_delimited
@@ -22,6 +23,7 @@ from widemargin.io.tables.table import Table, from_arrow
 BLOCK_BYTES = 8 << 20
 
 _WHOLE_BLOCK_BYTES = 512 << 20  # Joining blocks would copy them.
+_USUAL_COMPRESSION = 8
 _PARQUET_BATCH_CELLS = 2_000_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
@@ -30,7 +32,9 @@ logger = logging.getLogger(__name__)
 
 def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None, n_jobs: int | None = None) -> Table:
     """Read a whole CSV, TSV, xlsx or Parquet file. The format is told from the content."""
-    batches = list(_batches(Path(path), options or ReadOptions(), _WHOLE_BLOCK_BYTES, n_jobs))
+    path = Path(path)
+    likely_bytes = path.stat().st_size * (_USUAL_COMPRESSION if path.suffix.lower() in OPENERS else 1)
+    batches = list(_batches(path, options or ReadOptions(), min(likely_bytes, _WHOLE_BLOCK_BYTES), n_jobs))
     if len(batches) == 1:
         return batches[0]
     columns = [Column.joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
@@ -123,11 +127,16 @@ def _without_totals(tables: Iterable[Table]) -> Iterator[Table]:
         last = table
     if last is None:
         return
-    cells = ((column, column.texts(slice(len(last) - 1, None))[0]) for column in last.columns)
-    column, first = next(((column, cell) for column, cell in cells if tidy(cell.as_py())), (None, None))
-    is_total = column and _TOTAL.fullmatch(tidy(first.as_py()).casefold())
-    if column and is_total and pc.sum(pc.equal(column.texts(), first)).as_py() == 1:
+    if _ends_in_totals(last):
         logger.info("%s is left out as a row of totals.", last.where(-1))
         last = last.take(np.arange(len(last) - 1))
     if len(last):
         yield last
+
+
+def _ends_in_totals(table: Table) -> bool:
+    for column in table.columns:
+        (cell,) = column.texts(slice(len(table) - 1, None))
+        if word := tidy(cell.as_py()).casefold():
+            return bool(_TOTAL.fullmatch(word)) and pc.sum(pc.equal(column.texts(), cell)).as_py() == 1
+    return False

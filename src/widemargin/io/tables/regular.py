@@ -1,7 +1,8 @@
-"""The regular part of delimited text, in which each line is one whole row. Threads scan it side by side."""
+"""The regular part of delimited text, in which each row has a cell for each column. Threads scan it side by side."""
 
 import codecs
 from collections.abc import Generator
+from contextlib import suppress
 from functools import partial
 from typing import IO, NamedTuple
 
@@ -40,45 +41,66 @@ def regular_batches(
         skipped = stream.readline(MAX_LINE_CHARACTERS)
         if not skipped.endswith(b"\n") or b"\r" in skipped[:-2]:
             return line
-    for text in iter_blocks(stream, block_bytes, MAX_LINE_CHARACTERS):
-        columns, n_rows, is_whole = _scan(text, ord(separator), len(layout.names), n_threads)
-        if n_rows:
-            yield Batch(columns, np.arange(line, line + n_rows))
-        line += n_rows
-        if not is_whole:
+    rest = np.empty(0, np.uint8)  # A block may end within a cell of several lines.
+    for block in iter_blocks(stream, block_bytes, MAX_LINE_CHARACTERS):
+        text = np.concatenate([rest, block]) if len(rest) else block
+        columns, lines, rest = _scan(text, separator, len(layout.names), n_threads)
+        if len(lines) == 1 or _swallows_rows(columns, lines, separator):
             return line
-    return None
+        yield Batch(columns, line + lines[:-1])
+        line += int(lines[-1])
+        if len(rest) >= MAX_LINE_CHARACTERS:
+            break
+    return line if len(rest) else None
 
 
-def _scan(text: np.ndarray, separator: int, width: int, n_threads: int) -> tuple[list[Column], int, bool]:
-    """The columns and number of the leading regular rows, and whether those are all the rows."""
+def holds_rows(cell: str, width: int, separator: str) -> bool:
+    """Whether all the whole lines within a cell look like rows. A sentence can pass for one narrow row."""
+    inner = cell.split("\n")[1:-1]
+    return len(inner) * (width - 1) >= 3 and all(line.count(separator) == width - 1 for line in inner)
+
+
+def _swallows_rows(columns: list[Column], lines: np.ndarray, separator: str) -> bool:
+    if lines[-1] < len(lines):
+        return False
+    tall = np.flatnonzero(np.diff(lines) > 2)
+    texts = (column.cells(tall).to_pylist() for column in columns if column.plain.bits & scanner.ODD)
+    return any(holds_rows(cell, len(columns), separator) for cells in texts for cell in cells)
+
+
+def _scan(text: np.ndarray, separator: str, width: int, n_threads: int) -> tuple[list[Column], np.ndarray, np.ndarray]:
+    """The columns of the leading regular rows, the lines at which they and the next one start, and the text left."""
     edges, (line_edges,) = split_lines(text, b"\n", n_threads)
     # A row has a separator for each column, unless it is empty. Empty rows alone must not size the arrays.
     row_edges = np.minimum(line_edges, 2 * len(text) // width + 1).tolist()
     starts, values = np.empty((row_edges[-1], width + 1), np.int32), np.empty((width, row_edges[-1]))
 
-    def scan_part(part: int) -> tuple[int, np.ndarray]:
-        first, stop, bits = row_edges[part], row_edges[part + 1], np.zeros(width, np.uint8)
-        try:
-            _as_text(np.array(edges[part : part + 2], np.int64), text).validate(full=True)
-        except pa.ArrowInvalid:
-            return first, bits
-        scan = text, edges[part], first, stop, separator, MAX_LINE_CHARACTERS, starts, values, bits
-        return scanner.scan_rows(*scan), bits
+    def scan(at: int, stop: int, row: int, stop_row: int) -> tuple[int, int, np.ndarray]:
+        bits = np.zeros(width, np.uint8)
+        with suppress(pa.ArrowInvalid):  # Text that is not UTF-8 is left.
+            _as_text(np.array([at, stop], np.int64), text).validate(full=True)
+            limits = at, stop, row, stop_row, ord(separator), MAX_LINE_CHARACTERS
+            row, at = scanner.scan_rows(text, *limits, starts, values, bits)
+        return row, at, bits
 
-    n_rows, bits = 0, np.zeros(width, np.uint8)
-    for (n_rows, found), stop in zip(
-        run_tasks(scan_part, range(len(edges) - 1), n_threads), line_edges[1:], strict=True
-    ):
-        bits |= found
-        if n_rows < stop:
-            break
-    cells = _Cells(text, starts[:n_rows], separator)
+    # Each part takes its lines for rows. From the first in which they are not, one thread scans on.
+    parts = range(len(edges) - 1)
+    scanned = run_tasks(lambda part: scan(*edges[part : part + 2], *row_edges[part : part + 2]), parts, n_threads)
+    is_whole = [scanned[part][:2] == (line_edges[part + 1], edges[part + 1]) for part in parts]
+    if not all(is_whole):
+        del scanned[is_whole.index(False) + 1 :]
+        scanned.append(scan(scanned[-1][1], len(text), scanned[-1][0], row_edges[-1]))
+    n_rows, end, _ = scanned[-1]
+    if all(is_whole):
+        lines = np.arange(n_rows + 1)
+    else:
+        lines = np.searchsorted(np.flatnonzero(text[:end] == ord("\n")), np.append(starts[:n_rows, 0], end))
+    cells = _Cells(text, starts[:n_rows], ord(separator))
     columns = [
-        Column(partial(cells.cut, column), partial(Plain, values[column, :n_rows], found))
-        for column, found in enumerate(bits.tolist())
+        Column(partial(cells.cut, column), partial(Plain, values[column, :n_rows], bits))
+        for column, bits in enumerate(np.bitwise_or.reduce([bits for _, _, bits in scanned]).tolist())
     ]
-    return columns, n_rows, n_rows == line_edges[-1]
+    return columns, lines, text[end:]
 
 
 def _as_text(offsets: np.ndarray, content: np.ndarray) -> pa.Array:

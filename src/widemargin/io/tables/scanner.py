@@ -35,14 +35,18 @@ def _after_spaces(text: np.ndarray, at: int) -> int:
 
 
 @inlined
-def _content_end(text: np.ndarray, at: int, is_quoted: bool, separator: int) -> int:
-    """The place of the separator or closing quotation mark, or of the line's end if that comes first."""
-    closer = _QUOTE if is_quoted else separator
+def _content_end(text: np.ndarray, at: int, stop: int, is_quoted: bool, separator: int) -> int:
+    """Where a cell's content ends. A quoted one runs over lines, but not past `stop` or a carriage return alone."""
     while True:
         byte = element(text, at)
-        if is_quoted and byte == _QUOTE and element(text, at + 1) == _QUOTE:
+        if not is_quoted:
+            if (byte == separator) | (byte == _NEWLINE) | (byte == _RETURN):
+                return at
+        elif byte == _QUOTE:
+            if element(text, at + 1) != _QUOTE:
+                return at
             at += 1
-        elif (byte == closer) | (byte == _NEWLINE) | (byte == _RETURN):
+        elif at + 1 == stop or (byte == _RETURN and element(text, at + 1) != _NEWLINE):
             return at
         at += 1
 
@@ -70,6 +74,7 @@ def _settled(text: np.ndarray, start: int, number_end: int, end: int, value: flo
 def scan_rows(
     text: np.ndarray,
     at: int,
+    stop: int,
     row: int,
     stop_row: int,
     separator: int,
@@ -77,45 +82,45 @@ def scan_rows(
     starts: np.ndarray,
     values: np.ndarray,
     bits: np.ndarray,
-) -> int:
-    """Scan lines from `at` as these rows, and return the first row that is no whole line of the right width.
+) -> tuple[int, int]:
+    """Scan `text[at:stop]`, which must end in a newline, as these rows, for as long as they are regular.
 
-    `text` must have a newline for each row. This fills `starts` (rows, columns + 1), whose last column is the line's
-    end, and `values` (columns, rows), and adds to each column's `bits`. An empty line is a row of gaps.
+    Return the next row and its place. This fills `starts` (rows, columns + 1), whose last column is the row's end, and
+    `values` (columns, rows), and adds to each column's `bits`. An empty line is a row of gaps.
     """
     width = len(values)
-    while row < stop_row:
-        line_start = _after_spaces(text, at)
-        is_empty = element(text, line_start + (element(text, line_start) == _RETURN)) == _NEWLINE
+    while row < stop_row and at < stop:
+        row_start, first = at, _after_spaces(text, at)
+        is_empty = element(text, first + (element(text, first) == _RETURN)) == _NEWLINE
         for column in range(width):
             if column and not is_empty:
                 if element(text, at) != separator:
-                    return row
+                    return row, row_start
                 at += 1
             at = _after_spaces(text, at)
             starts[np.uint64(row), np.uint64(column)] = at
             is_quoted = element(text, at) == _QUOTE
             start = at + is_quoted
             number_end, value, found = read_decimal(text, start, is_quoted | (separator != COMMA))
-            at = _content_end(text, number_end, is_quoted, separator)
+            at = _content_end(text, number_end, stop, is_quoted, separator)
             if at != number_end or not abs(value) < np.inf:
                 value, found = _settled(text, start, number_end, at, value, found)
             if is_quoted:
                 if element(text, at) != _QUOTE:
-                    return row
+                    return row, row_start
                 at += 1
             elif at == start and separator == _SPACE and not is_empty:
-                return row
+                return row, row_start
             values[np.uint64(column), np.uint64(row)] = value
             bits[np.uint64(column)] |= found
         while element(text, at) == separator:
             at += 1
         starts[np.uint64(row), np.uint64(width)] = at
         at += element(text, at) == _RETURN
-        if element(text, at) != _NEWLINE or at - line_start >= most_bytes:
-            return row
+        if element(text, at) != _NEWLINE or at - row_start >= most_bytes:
+            return row, row_start
         at, row = at + 1, row + 1
-    return row
+    return row, at
 
 
 @compiled
@@ -126,7 +131,7 @@ def copy_cells(text: np.ndarray, starts: np.ndarray, separator: int, content: np
         prefetch(text, starts[min(cell + _CELLS_AHEAD, len(starts) - 1)])  # Each cell is in another line.
         is_quoted = element(text, starts[cell]) == _QUOTE
         at = starts[cell] + is_quoted
-        end = _content_end(text, at, is_quoted, separator)
+        end = _content_end(text, at, len(text), is_quoted, separator)
         while at < end:
             byte = content[np.uint64(size)] = element(text, at)
             at, size = at + 1 + (is_quoted & (byte == _QUOTE)), size + 1

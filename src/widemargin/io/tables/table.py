@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,25 +13,24 @@ import pyarrow.compute as pc
 
 from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.io.decimals import HAS_COMMA, HAS_POINT, SURE_COMMA, SURE_POINT
+from widemargin.io.tables import shortcuts
 from widemargin.io.tables.cells import (
-    MISSING,
     NEITHER,
     is_missing,
     may_be_value,
     name_key,
     read_date,
     read_number,
-    tidy,
 )
 from widemargin.io.tables.column import ALL, Column, Picks
+from widemargin.io.tables.names import list_names, unique_names
 from widemargin.io.tables.notation import Notation, date_notation, number_notation
 from widemargin.io.tables.scanner import ODD
 
 _SAMPLE_CELLS = 40
 _KIND_SAMPLE_CELLS = 200
 _ROWS_FOR_THREADS = 5000
-_PLAIN_GAPS = sorted({spell(mark) for mark in MISSING for spell in (str, str.upper, str.title)} | {"NaN"})
-_MICROSECONDS_A_DAY = 86_400e6
+_CELLS_FOR_SHORTCUTS = 200
 
 
 @dataclass(eq=False)
@@ -90,8 +88,7 @@ class Table:
     def dates(self, name: str) -> np.ndarray:
         """A column as float64 days since 1970, with NaN where a value is missing."""
         if ("date", name) not in self._values:
-            days = _iso_days(self.column(name))
-            self._values["date", name] = self._read_cells(name, self.date_style) if days is None else days
+            self._values["date", name] = self._read_dates(name)
         return self._values["date", name]
 
     def kind(self, name: str) -> str:
@@ -103,7 +100,7 @@ class Table:
         if not bits & ODD:
             return "text" if np.isnan(values[0]) and np.isnan(values).all() else "number"
         different = column.encoded.dictionary
-        spread = different.take(np.arange(0, len(different), 1 + len(different) // _KIND_SAMPLE_CELLS))
+        spread = different[:: 1 + len(different) // _KIND_SAMPLE_CELLS]
         sample = [text for text in spread.to_pylist() if not is_missing(text)]
         candidates = list(filter(may_be_value, sample))
         for kind, read in (("number", read_number), ("date", read_date)):
@@ -135,21 +132,43 @@ class Table:
 
     def _read_numbers(self, name: str) -> np.ndarray:
         """The scanner's values where they are sure to be those of `_read_cells`, which is far slower."""
-        values, bits = self.column(name).plain
-        if bits & ODD:
-            odd, values = np.flatnonzero(np.isinf(values)), values.copy()
-            self.number_style.note(name, _marks(bits, SURE_POINT, SURE_COMMA))
-            values[odd] = self._read_cells(name, self.number_style, odd)
-        marks = _marks(bits, HAS_POINT, HAS_COMMA)
-        if marks and marks != [self._choose(name, self.number_style)]:
-            return self._read_cells(name, self.number_style)
-        return values
+        column, style = self.column(name), self.number_style
+        values, bits = column.plain
+        if not bits:
+            return values
+        self._choose(name, style)
+        style.note(name, _marks(bits, SURE_POINT, SURE_COMMA))
+        choice = style.choice(name)
+        if any(mark != choice for mark in _marks(bits, HAS_POINT, HAS_COMMA)):
+            values = np.full(len(self), np.inf)
+        elif bits & ODD:
+            values = values.copy()
+        else:
+            return values
+        left = np.flatnonzero(np.isinf(values))
+        if len(left) >= _CELLS_FOR_SHORTCUTS and choice is not None and style.has_evidence:
+            values[left] = shortcuts.decorated_numbers(column.texts(left), ".,"[choice])
+            left = np.flatnonzero(np.isinf(values))
+        values[left] = self._read_cells(name, style, column.texts(left), left)
+        # One of those cells may have shown the choice to be wrong.
+        return values if style.choice(name) == choice else self._read_cells(name, style, column.texts())
+
+    def _read_dates(self, name: str) -> np.ndarray:
+        column = self.column(name)
+        if (days := shortcuts.iso_days(column)) is not None:
+            return days
+        cells = column.texts()
+        if len(cells) >= _CELLS_FOR_SHORTCUTS and ":" in "".join(cells[:_SAMPLE_CELLS].to_pylist()):
+            dates, seconds = shortcuts.split_times(cells)
+            days = self._read_cells(name, self.date_style, dates)
+            return np.where(seconds, (days * shortcuts.SECONDS_A_DAY + seconds) / shortcuts.SECONDS_A_DAY, days)
+        return self._read_cells(name, self.date_style, cells)
 
     def _choose(self, name: str, style: Notation) -> int | None:
         """The reading for a column's ambiguous cells. Other columns are looked at only if its own cells don't tell."""
         if name not in style.seen:
             self._sample(name, style)
-        if style.stated is None and not style.seen[name]:
+        if style.stated is None and not style.seen[name] and len(style.seen) < len(self.names):
             for other in self.names:
                 if other not in style.seen:
                     self._sample(other, style)
@@ -166,13 +185,14 @@ class Table:
         # The odd "2.0" or "1,2" in a column of words says nothing about the file.
         style.observe(name, readings if 2 * readings.count(NEITHER) <= len(readings) else [])
 
-    def _read_cells(self, name: str, style: Notation, rows: Picks = ALL) -> np.ndarray:
+    def _read_cells(self, name: str, style: Notation, cells: pa.Array, rows: Picks = ALL) -> np.ndarray:
+        """The value of each of `cells`, which stand in these `rows` of the column."""
+
         def complaint(index: int, problem: str) -> ValueError:
             row = np.arange(len(self))[rows][(indices == index).argmax()]
             return ValueError(f"{self.where(row)}, column {name!r}: {texts[index].strip()[:60]!r} {problem}")
 
-        column = self.column(name)
-        texts, indices = _listed(column.encoded if rows is ALL else column.texts(rows).dictionary_encode())
+        texts, indices = _listed(cells.dictionary_encode())
         readings = [style.read(text) for text in texts]
         style.observe(name, readings)
         choice = self._choose(name, style)
@@ -183,7 +203,7 @@ class Table:
                     raise complaint(index, f"is not a {style.noun}.")
             elif first is None or second is None or first == second:
                 values[index] = second if first is None else first
-            elif choice is None or ("," in text and style.stated is None and not any(style.seen.values())):
+            elif choice is None or ("," in text and not style.has_evidence):
                 raise complaint(index, f"can be read in two ways. Settle it with {style.remedy}.")
             else:
                 values[index] = (first, second)[choice]
@@ -208,24 +228,6 @@ def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
     return Table(source, unique_names(names), columns, np.arange(first_row, first_row + data.num_rows))
 
 
-def unique_names(header: Sequence[str]) -> list[str]:
-    """Tidy names. An empty one becomes `column 3`, and a second `age` becomes `age (2)`."""
-    names: dict[str, int] = {}
-    for position, cell in enumerate(header, 1):
-        name = base = tidy(cell).removeprefix("# ") or f"column {position}"
-        while name in names:
-            names[base] += 1
-            name = f"{base} ({names[base]})"
-        names[name] = 1
-    return list(names)
-
-
-def list_names(names: Sequence[str], most: int = 12) -> str:
-    """Names for a message."""
-    listed = ", ".join(repr(name[:40]) for name in names[:most])
-    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
-
-
 def _listed(encoded: pa.DictionaryArray) -> tuple[list[str], np.ndarray]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
@@ -236,19 +238,3 @@ def _marks(bits: int, *of_each_reading: int) -> list[int]:
 
 def _is_moment(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
-
-
-def _iso_days(column: Column) -> np.ndarray | None:
-    """Days since 1970 if Arrow can read every cell, which is far quicker than `read_date`."""
-    if column.kind == "number":
-        return None
-    cells = column.cells(ALL)
-    if column.kind == "text":
-        cells = pc.ascii_trim_whitespace(cells)
-        cells = pc.if_else(pc.is_in(cells, pa.array(_PLAIN_GAPS, cells.type)), pa.scalar(None, cells.type), cells)
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            cells[:_SAMPLE_CELLS].cast(pa.timestamp("us", zone), safe=False)  # A conversion is slow to fail.
-            moments = cells.cast(pa.timestamp("us", zone), safe=False)
-            return moments.cast(pa.int64()).to_numpy(zero_copy_only=False) / _MICROSECONDS_A_DAY
-    return None

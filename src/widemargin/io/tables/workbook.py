@@ -15,8 +15,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from widemargin.io.tables.column import ALL, Column, Picks, Plain
 from widemargin.io.tables.layout import BATCH_CELLS, Batch, Row, find_layout, take_head
+from widemargin.io.tables.names import list_names
 from widemargin.io.tables.options import MAX_WORKBOOK_BYTES, ReadOptions
-from widemargin.io.tables.table import list_names
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
