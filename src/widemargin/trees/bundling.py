@@ -36,12 +36,15 @@ def find_bundles(n_rows: int, columns: NDArray[Any], entry_rows: NDArray[np.int3
     lengths = columns["stop_entry"] - columns["first_entry"]
     waiting = np.flatnonzero((lengths > 0) & (columns["n_bins"] < _MOST_BINS))
     bundles: list[Bundle] = []
-    while len(waiting) > 1 and n_rows >= _FEWEST_ROWS:
+    n_left = lengths.sum()
+    while len(waiting) and n_rows >= _FEWEST_ROWS:
         codes, origins = np.zeros(n_rows, np.uint8), np.zeros((N_CODES, 3), np.int64)
         successors = np.empty(N_CODES * _MOST_BINS, np.int64)
         n_taken, n_codes = _code_rows(columns, waiting, entry_rows, entry_bins, successors, codes, origins)
         taken, waiting = waiting[:n_taken], waiting[n_taken:]
-        if lengths[taken].sum() < _LEAST_ENTRIES_PER_ROW * n_rows:
+        n_left -= lengths[taken].sum()
+        # Taking the very last entries also saves each row a look at its list.
+        if (n_left or not bundles) and lengths[taken].sum() < _LEAST_ENTRIES_PER_ROW * n_rows:
             break
         bundles.append(Bundle(taken, codes, origins[1:n_codes]))
     return bundles

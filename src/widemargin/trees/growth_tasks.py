@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin._runtime.atomics import fetch_add
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import element, lane, largest, prefetch, splat
+from widemargin._runtime.simd import count_bits, element, lane, largest, load, mask_from_bits, prefetch, splat, store
 from widemargin.trees.binning import BinnedTable
 from widemargin.trees.growth_state import (
     G_SUM,
@@ -24,12 +24,13 @@ from widemargin.trees.growth_state import (
     Workspace,
 )
 from widemargin.trees.histogram import PREFETCH_ROWS, accumulate, add_rows, clear_tally, move_tally, quantise
-from widemargin.trees.intrinsics import as_int, put
+from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
 from widemargin.trees.nodes import LEAF
 from widemargin.trees.splitting import CATEGORY_ROOM, scan_column
 
 KEYS_PER_PART = 8  # One cache line.
 N_BYTES = 256
+_BLOCK = 16
 
 
 @inlined
@@ -93,7 +94,16 @@ def _partition(table: BinnedTable, w: Workspace, member: int, first: int, count:
     right = first_right = first_left + s.longest_chunk + PREFETCH_ROWS
     for index in range(first, first + count if stride > 1 else first):
         prefetch(bins, start + as_int(element(order, index)) * stride)
-    for index in range(first, first + count):
+    rest = first + count // _BLOCK * _BLOCK if HAS_COMPRESS else first
+    for block in range(first, rest, _BLOCK):
+        rows, lefts = load(order, block, _BLOCK), 0
+        for index in range(_BLOCK):
+            found = element(bins, start + as_int(element(order, block + index)) * stride)
+            lefts |= as_int(element(routing, as_int(found))) << index
+        store(sides, left, compress(rows, mask_from_bits(lefts, _BLOCK)))
+        store(sides, right, compress(rows, mask_from_bits(~lefts, _BLOCK)))
+        left, right = left + count_bits(lefts), right + _BLOCK - count_bits(lefts)
+    for index in range(rest, first + count):
         row = element(order, index)
         goes_left = as_int(element(routing, as_int(element(bins, start + as_int(row) * stride))))
         put(sides, left, row)

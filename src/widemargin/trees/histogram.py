@@ -61,12 +61,25 @@ def quantise(pairs: Integers, first: int, stop: int, g_scale: float, h_scale: fl
 
 
 @inlined
+def _add_byte(words: Any, word: int, tally: Any, at: int, pair: Any, byte: int, width: int) -> None:
+    if byte < width:
+        slot = at + 2 * (byte * DENSE_STRIDE + as_int(element(words, word + byte)))
+        store(tally, slot, load(tally, slot, 2) + pair)
+
+
+@inlined
 def _add_columns(words: Any, start: int, stride: int, count: int, tally: Any, spare: int, at: int, width: int) -> None:
+    """Up to eight columns, written out because LLVM would unroll the loop over the rows instead."""
     for row in range(count):
-        pair = load(tally, spare + 2 * row, 2)
-        for byte in range(width):
-            slot = at + 2 * (byte * DENSE_STRIDE + as_int(element(words, start + stride * row + byte)))
-            store(tally, slot, load(tally, slot, 2) + pair)
+        pair, word = load(tally, spare + 2 * row, 2), start + stride * row
+        _add_byte(words, word, tally, at, pair, 0, width)
+        _add_byte(words, word, tally, at, pair, 1, width)
+        _add_byte(words, word, tally, at, pair, 2, width)
+        _add_byte(words, word, tally, at, pair, 3, width)
+        _add_byte(words, word, tally, at, pair, 4, width)
+        _add_byte(words, word, tally, at, pair, 5, width)
+        _add_byte(words, word, tally, at, pair, 6, width)
+        _add_byte(words, word, tally, at, pair, 7, width)
 
 
 @inlined
@@ -101,20 +114,13 @@ def add_rows(
         if n_dense > ROW_PADDING:
             for column in range(ROW_PADDING, n_dense, ROW_PADDING):
                 store(words, target + column, load(row_bins, source + column, ROW_PADDING))
-    column = 0
-    while column < n_dense:
-        start, target = first_word + column, at + 2 * column * DENSE_STRIDE
-        width = 8 if n_dense - column >= 8 else 4 if n_dense - column >= 4 else 2 if n_dense - column >= 2 else 1
-        # A constant width unrolls the inner loop.
-        if width == 8:
-            _add_columns(words, start, n_dense, count, tally, spare, target, 8)
-        elif width == 4:
-            _add_columns(words, start, n_dense, count, tally, spare, target, 4)
-        elif width == 2:
-            _add_columns(words, start, n_dense, count, tally, spare, target, 2)
-        else:
-            _add_columns(words, start, n_dense, count, tally, spare, target, 1)
-        column += width
+    rest = n_dense // 8 * 8
+    for column in range(0, rest, 8):
+        _add_columns(words, first_word + column, n_dense, count, tally, spare, at + 2 * column * DENSE_STRIDE, 8)
+    if rest < n_dense:
+        _add_columns(
+            words, first_word + rest, n_dense, count, tally, spare, at + 2 * rest * DENSE_STRIDE, n_dense - rest
+        )
     for spread in range(0, table.spreads.size, 3):
         source = at + 2 * element(table.spreads, spread)
         pair = load(tally, source, 2)
