@@ -15,7 +15,7 @@ from widemargin import boosting
 
 TINY, USUAL, LARGE = 200, 15_000, 150_000
 ROUNDS = 40
-LAYOUTS = ("float32", "Fortran", "DataFrame", "sparse")
+LAYOUTS = {TINY: ("DataFrame", "sparse"), USUAL: ("float32", "Fortran", "DataFrame", "sparse")}
 # LightGBM's and XGBoost's objectives for each of our losses.
 OBJECTIVES = {
     "absolute_error": ({"objective": "l1"}, {"objective": "reg:absoluteerror"}),
@@ -77,12 +77,15 @@ def adaboost_cases():
         yield from adaboost(Table(TINY, 20, n_classes), one_row=True)
         yield from adaboost(Table(USUAL, 20, n_classes), n_estimators=20)
         yield from adaboost(Table(LARGE, 20, n_classes), n_estimators=5)
+    yield from adaboost(Table(2 * LARGE, 10), (), n_estimators=5)
     for n_rows in (TINY, USUAL):
         shared = {"one_row": n_rows == TINY, "n_estimators": 20}
-        for layout in LAYOUTS:
+        for layout in LAYOUTS[n_rows]:
             yield from adaboost(Table(n_rows, 20, layout=layout), **shared)
         for algorithm in ("discrete", "real", "gentle", "logit"):
-            yield from adaboost(Table(n_rows, 20), ["predict_proba"], algorithm=algorithm, **shared)
+            yield from adaboost(
+                Table(n_rows, 20), ["predict_proba"] * (algorithm == "real"), algorithm=algorithm, **shared
+            )
         for loss in ("square", "exponential"):
             yield from adaboost(Table(n_rows, 20, None), (), loss=loss, **shared)
         for estimator in (DecisionTreeClassifier(max_depth=4), GaussianNB()):
@@ -93,11 +96,11 @@ def adaboost_cases():
 def gradient_cases():
     for n_rows in (TINY, USUAL, LARGE):
         for n_classes in (2, 5, None):
-            methods = ("predict", "predict_proba") if n_classes else ("predict",)
+            methods = ["predict_proba" if n_classes else "predict"]
             yield from gradient(Table(n_rows, 20, n_classes), methods, n_rows == TINY)
     for n_rows in (TINY, USUAL):
         one_row, table = n_rows == TINY, Table(n_rows, 20, None)
-        for layout in LAYOUTS:
+        for layout in LAYOUTS[n_rows]:
             yield from gradient(Table(n_rows, 20, layout=layout), one_row=one_row)
         for loss, theirs in OBJECTIVES.items():
             options = {"quantile": 0.8} if loss == "quantile" else {}
