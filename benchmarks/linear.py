@@ -1,24 +1,18 @@
-"""LinearSVC, LinearSVR, NystroemSVC and the LIBSVM tools, each beside its peer.
+"""LinearSVC, LinearSVR and NystroemSVC, each beside its peer.
 
 python benchmarks/linear.py linear [WORKLOAD...] [--variants squared_hinge hinge ...]
 python benchmarks/linear.py nystroem [WORKLOAD...]
 python benchmarks/linear.py million
-python benchmarks/linear.py tools
 """
 
 import argparse
-import bz2
 import resource
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import datasets
 import numpy as np
-from harness import DATA, best_time, print_row, print_table
+from harness import best_time, print_row, print_table
 from scipy import sparse
 from sklearn import svm as peer
 from sklearn.kernel_approximation import Nystroem
@@ -129,31 +123,8 @@ def million(_):
         print_row([type(model).__name__, seconds, peak, f"{100 * model.score(X_test, y_test):.2f}"])
 
 
-def tools(_):
-    print_table(["command", "LIBSVM, s", "widemargin, s", "ratio"])
-    with tempfile.TemporaryDirectory() as folder:
-        for name in ("ijcnn1", "ijcnn1.t"):
-            Path(folder, name).write_bytes(bz2.decompress((DATA / "tabular" / f"{name}.bz2").read_bytes()))
-        Path(folder, "ijcnn1.t-x10").write_bytes(Path(folder, "ijcnn1.t").read_bytes() * 10)
-        Path(folder, "svmguide1").write_bytes((DATA / "tabular" / "svmguide1").read_bytes())
-
-        def seconds(command):
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            return best_time(lambda: subprocess.run(command, cwd=folder, check=True, **quiet), budget=3)[0]
-
-        for line in [
-            "svm-train -c 32 -g 2 -m 2000 ijcnn1 model",
-            "svm-predict ijcnn1.t model out",
-            "svm-scale ijcnn1.t-x10",
-            "svm-train svmguide1",
-            "svm-scale svmguide1",
-        ]:
-            ours, theirs = seconds([sys.executable, "-m", "widemargin", *line.split()]), seconds(line.split())
-            print_row([f"`{line}`", theirs, ours, theirs / ours])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (linear, nystroem, million, tools)}
+    parts = {part.__name__: part for part in (linear, nystroem, million)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))

@@ -46,6 +46,7 @@ STANDARD = {
 OTHERS = {
     "3000x5": (_table(3_000, 5, seed=1), "SVC", {}),
     "3000x800": (_table(3_000, 800, seed=2), "SVC", {}),
+    "4000x600": (_table(4_000, 600, seed=21, n_test=3_000), "SVC", {}),
     "8000x200-5-classes": (_table(8_000, 200, 5, seed=3), "SVC", {"C": 10}),
     "20000x50-unbalanced": (_table(20_000, 50, seed=4, weights=[0.95]), "SVC", {"class_weight": "balanced"}),
     "12000x30-26-classes": (_table(12_000, 30, 26, seed=5), "SVC", {}),
@@ -57,7 +58,7 @@ OTHERS = {
 }
 # No setting of the solver was chosen on these.
 UNSEEN = {
-    "4000x600": (_table(4_000, 600, seed=21, n_test=3_000), "SVC", {}),
+    "5000x700": (_table(5_000, 700, seed=25, n_test=3_000), "SVC", {}),
     "6000x120-3-classes": (_table(6_000, 120, 3, seed=22, n_test=3_000), "SVC", {}),
     "9000x12-20-classes": (_table(9_000, 12, 20, seed=23, n_test=3_000), "SVC", {}),
     "30000x7-unbalanced": (_table(30_000, 7, seed=24, weights=[0.9], n_test=3_000), "SVC", {}),

@@ -104,3 +104,11 @@ def test_precomputed_kernels(machine, n_rows):
     K = kernel_values("rbf", X, X, 0.5)
     model = getattr(svm, machine)(kernel="precomputed").fit(K, y)
     assert worst_violation(model, K, y) <= model.tol
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_large_precomputed_kernel(machine):
+    X, y = problem(machine, np.random.default_rng(5), 900, 6, 3)
+    K = kernel_values("rbf", X, X, 0.2)
+    model = getattr(svm, machine)(kernel="precomputed").fit(K, y)
+    assert worst_violation(model, K, y) < model.tol

@@ -17,7 +17,8 @@ from widemargin.svm.rows import canonical
 
 _CHUNK_ELEMENTS = 1 << 19
 _WORTH_FLOAT32 = 2e8  # multiply-adds
-_WORTH_TURNING = 1e5
+_WORTH_COUNTING_CORES = 1e5
+_SMALL_ENOUGH_FOR_DENSE = 50_000  # weights. A sparse product takes as long to start.
 
 
 class DecisionFunctions:
@@ -53,12 +54,15 @@ class DecisionFunctions:
 
     @cached_property
     def _by_function(self) -> Any:
-        return self.weights[np.newaxis] if self.weights.ndim == 1 else self.weights.T
+        if self.weights.ndim == 1:
+            return self.weights[np.newaxis]
+        return self.weights.T.toarray() if np.prod(self.weights.shape) < _SMALL_ENOUGH_FOR_DENSE else self.weights.T
 
-    def _at_few_rows(self, rows: Gram, resources: Resources) -> Array:
+    def _at_few_rows(self, X: Any, n_jobs: int | None) -> Array:
         """A few rows would leave most lanes empty, so the support vectors take the lanes instead."""
-        lines = np.arange(len(rows.norms))
-        block = np.empty((len(lines), self._panels.length))
+        gram, lines = self._prepared[0], np.arange(X.shape[0])
+        resources = Resources(thread_count(n_jobs) if self._panels.length * gram.cost > _WORTH_COUNTING_CORES else 1)
+        rows, block = gram.over(X, resources), np.empty((len(lines), self._panels.length))
         rows.store_block(self._panels, rows.sources(lines), block, lines, resources)
         return np.asarray((self._by_function @ block[:, : self.vectors.shape[0]].T).T + self.intercepts)
 
@@ -82,9 +86,9 @@ class DecisionFunctions:
         if self.kernel is None:
             return reduce(self._from_kernel_values(X))
         X, (gram, sources) = canonical(X), self._prepared
+        if n_rows <= gram.width // 4 and gram.has_plain_panels:
+            return reduce(self._at_few_rows(X, n_jobs))
         resources = Resources(thread_count(n_jobs))
-        if n_rows <= gram.width // 4 and gram.has_plain_panels and n_vectors * (gram.cost + 20) > _WORTH_TURNING:
-            return reduce(self._at_few_rows(gram.over(X, resources), resources))
         alone = resources.with_threads(1)
         # An odd number of panels keeps the rows of the sums out of each other's cache sets.
         chunk = (_CHUNK_ELEMENTS // int(gram.cost + 2 * n_functions + 32) // (2 * gram.width) | 1) * 2 * gram.width

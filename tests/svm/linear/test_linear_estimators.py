@@ -1,5 +1,6 @@
 import threading
 import warnings
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -273,3 +274,31 @@ def test_saving(tmp_path):
 def test_saved_fixtures_open():
     assert widemargin.load(FIXTURES / "linear_svc.wm").predict([[1995], [2025]]).tolist() == ["early", "late"]
     assert widemargin.load(FIXTURES / "linear_svr.wm").predict([[2000]]) == pytest.approx(20)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_momentum_reaches_the_minimum_that_newtons_method_does(seed):
+    generator = np.random.default_rng(seed)
+    X = sparse.random_array((1200, 2100), density=0.01, format="csr", rng=seed)
+    X = sparse.csr_array(X * np.exp(generator.normal(size=X.shape[1]) * seed / 6))
+    y, weights = generator.integers(2, size=1200), generator.uniform(0.5, 2, 1200)
+    options = {"loss": ["hinge", "squared_hinge"][seed % 2], "C": 5.0}
+    by_descent, by_newton = (
+        objective(
+            LinearSVC(dual=dual, max_iter=5000, **options).fit(X, y, weights), X, y, **options, sample_weight=weights
+        )
+        for dual in (True, False)
+    )
+    assert by_descent == pytest.approx(by_newton, rel=1e-6)
+
+
+@pytest.mark.parametrize("layout", [np.array, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_value_is_refused_even_where_its_weight_is_zero(layout, bad):
+    X, y = table()
+    for model in (LinearSVC().fit(X, y), LinearSVC(penalty="l1", C=0.01).fit(X, y)):
+        rows = X.copy()
+        rows[7, np.abs(model.coef_).argmin()] = bad
+        for usable in (model, copy(model).sparsify()):
+            with pytest.raises(ValueError, match=r"NaN|infinity"):
+                usable.predict(layout(rows))
