@@ -1,8 +1,7 @@
 """What the five kernel estimators share: parameters, the steps of a fit, fitted attributes and saving."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from math import log
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,6 @@ from sklearn.utils._sparse import _align_api_if_sparse
 
 from widemargin._estimator.base import Estimator
 from widemargin._estimator.tables import require_finite
-from widemargin._runtime.progress import progress
 from widemargin._runtime.threads import thread_count
 from widemargin.svm.decision import DecisionFunctions, weights_by_pair
 from widemargin.svm.kernel import KINDS, Kernel
@@ -23,7 +21,7 @@ from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
 from widemargin.svm.row_gram import DenseGram
 from widemargin.svm.solutions import Objectives, Solutions
-from widemargin.svm.solver import Halt, Task
+from widemargin.svm.solver import Halt
 from widemargin.svm.training_set import TrainingSet, kernel_matrix
 
 C_CONSTRAINT = {"C": [Interval(Real, 0.0, None, closed="right")]}
@@ -35,7 +33,6 @@ _WHY_HALTED: dict[Halt | None, str] = {
     Halt.ROUNDING: "Rounding error stopped the solver at an optimality gap of {gap:.3g}, above tol={tol}." + _ADVICE,
     Halt.NO_MARGIN: "The classes overlap too much to leave a margin at this nu, so it was raised to {nu:.2g}.",
 }
-_FEW_ROWS = 8192  # Multi-class problems of up to this many rows are too small to share between threads.
 
 
 class KernelMachine(Estimator):
@@ -90,50 +87,6 @@ class KernelMachine(Estimator):
         else:
             X = self._checked(X, reset=True)
         return X, Resources(thread_count(self.n_jobs), int(self.cache_size * 2**20))
-
-    def _task(self, data: TrainingSet, resources: Resources, report: Callable[[float], None] | None = None) -> Task:
-        options = bool(self.shrinking), self.max_iter, report, not data.is_fold, data.kept_tile
-        return Task(data.gram, resources, float(self.tol), *options)
-
-    def _solve_each(
-        self,
-        solve: Callable[[Task, int], Any],
-        sizes: Sequence[int],
-        data: TrainingSet,
-        resources: Resources,
-        job: str = "Fitting",
-    ) -> list[Any]:
-        """Call ``solve(task, number)`` for problems of the given sizes, side by side where that is quicker."""
-        n_together = 1
-        if len(sizes) > 1:
-            # A problem's share of the cache must not depend on the threads, or the model would.
-            share = min(resources.cache_bytes // 2, 8 * (max(sizes) + 64) ** 2)
-            # The linear-time solver shares a large problem out itself, and hears Ctrl-C only on the main thread.
-            is_many = len(sizes) >= 2 * resources.n_threads and self.kernel != "linear"
-            enough = is_many or max(sizes) <= _FEW_ROWS
-            if enough and max(sizes) ** 2 * (data.gram.cost + 20) > 1e7:
-                n_together = min(resources.n_threads, len(sizes), resources.cache_bytes // max(share, 1) or 1)
-            resources = resources.with_cache(share)
-        own = resources.with_threads(resources.n_threads // n_together)
-        done, first_gaps = np.zeros(len(sizes)), np.zeros(len(sizes))
-
-        with progress(f"{job} {type(self).__name__}", 1, bool(self.verbose)) as report:
-
-            def run(number: int) -> Any:
-                def show(gap: float) -> None:  # The gap falls about geometrically.
-                    first = first_gaps[number] = max(first_gaps[number], gap, 2 * self.tol)
-                    done[number] = max(done[number], min(0.99, log(first / gap) / log(first / self.tol)))
-                    report(done.mean(), f"gap {gap:.2g}")
-
-                result = solve(self._task(data, own, show if self.verbose else None), number)
-                done[number] = 1
-                if self.verbose:
-                    report(done.mean())
-                return result
-
-            results = resources.map(run, range(len(sizes)), n_together)
-            report(1)
-        return results
 
     def _keep_status(self, solutions: Solutions) -> None:
         halted = [number for number, halt in enumerate(solutions.halts) if halt]

@@ -9,6 +9,7 @@ from widemargin._estimator.targets import checked_weights
 from widemargin.svm.base import NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import Solution, one_class
 from widemargin.svm.products import Array
+from widemargin.svm.scheduling import solve_each
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.solver import Task
 from widemargin.svm.training_set import prepare
@@ -59,7 +60,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         def solve(task: Task, _: int) -> Solution:
             return one_class(task, rows, weights[rows], self.nu)
 
-        solutions = Solutions.of_one(*self._solve_each(solve, [len(rows)], data, resources))
+        solutions = Solutions.of_one(*solve_each(self, solve, [len(rows)], data, resources))
         self._keep_status(solutions)
         squared_norm = self._keep_single(data, solutions).squared_norms[0]
         self.margin_width_ = float(-solutions.intercepts[0] / squared_norm**0.5) if squared_norm > 0 else 0.0

@@ -20,6 +20,7 @@ from widemargin.svm.pairs import Pairs
 from widemargin.svm.probability import N_FOLDS, class_probabilities
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.scheduling import solve_each, task_for
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.solver import Task
 from widemargin.svm.training_set import TrainingSet, prepare
@@ -95,7 +96,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         solutions = self._start(pairs, smaller)
         unsolved = np.arange(len(solutions))
         if len(solutions) > 1 and self._has_soft_margin:
-            unsolved = self._solve_small(self._task(data, resources), pairs, solutions)
+            unsolved = self._solve_small(task_for(self, data, resources), pairs, solutions)
 
         def solve(task: Task, turn: int) -> None:
             number = int(unsolved[turn])
@@ -110,7 +111,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
                 ) from None
 
         if len(unsolved) or self.verbose:
-            self._solve_each(solve, pairs.sizes[unsolved].tolist(), data, resources)
+            solve_each(self, solve, pairs.sizes[unsolved].tolist(), data, resources)
         self._keep_status(solutions)
         sigmoids = self._calibrate(data, pairs, solutions, resources) if self._wants_probabilities else []
         self.probA_, self.probB_ = np.reshape(sigmoids, (-1, 2)).T.copy()
@@ -144,7 +145,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             # A variable without weight cannot move, but its gradient still follows f.
             folds = pairs.without(is_held_out)
             solutions = self._start(folds, None)
-            unsolved = self._solve_small(replace(self._task(data, resources), verify=False), folds, solutions)
+            unsolved = self._solve_small(replace(task_for(self, data, resources), verify=False), folds, solutions)
             values = np.where(is_held_out, solutions.values().reshape(is_held_out.shape), 0).sum(axis=0)
         unsolved = unsolved[can_fold[unsolved % n_pairs]]
         rows = pairs.rows[pairs.positions]
@@ -159,7 +160,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             values[test] = sums + machine.intercept
 
         if len(unsolved):
-            self._solve_each(solve, pairs.sizes[unsolved % n_pairs].tolist(), data, resources, "Calibrating")
+            solve_each(self, solve, pairs.sizes[unsolved % n_pairs].tolist(), data, resources, "Calibrating")
         return values
 
     def _keep_pairs(self, data: TrainingSet, pairs: Pairs, solutions: Solutions) -> None:

@@ -12,6 +12,7 @@ from widemargin.svm.base import C_CONSTRAINT, NU_CONSTRAINT, KernelMachine
 from widemargin.svm.formulations import NotSeparableError, Solution, nu_regression, solve_boxed, tube_dual
 from widemargin.svm.products import Array
 from widemargin.svm.resources import Resources
+from widemargin.svm.scheduling import solve_each
 from widemargin.svm.solutions import Solutions
 from widemargin.svm.solver import Task
 from widemargin.svm.training_set import TrainingSet, prepare
@@ -42,7 +43,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         def solve(task: Task, _: int) -> Solution:
             return self._solve(task, rows, y[rows] - level, weights[rows], smaller)
 
-        solutions = Solutions.of_one(*self._solve_each(solve, [len(rows)], data, resources))
+        solutions = Solutions.of_one(*solve_each(self, solve, [len(rows)], data, resources))
         self._keep_status(solutions)
         self.epsilon_, self.margin_width_ = solutions.dual.epsilon, 2 * solutions.dual.epsilon
         self.intercept_ = solutions.intercepts + level
