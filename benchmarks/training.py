@@ -122,7 +122,7 @@ def cars(arguments):
     tests = [
         (
             "test_single.csv",
-            {"rule": "uiuc-single", "min_size": (80, 32), "max_size": (125, 51), "min_neighbors": 1},
+            {"rule": "uiuc-single", "min_size": (80, 32), "max_size": (125, 51), "min_neighbors": 2},
             6,
         ),
         ("test_multi.csv", {"rule": "uiuc", "min_size": (80, 32), "max_size": (230, 92)}, 9),

@@ -11,6 +11,7 @@ from widemargin.cascade import Detector, evaluate, train_detector
 from widemargin.cascade.scan import Scanner
 from widemargin.cascade.training import trainer
 from widemargin.cascade.training.inputs import choose_window
+from widemargin.cascade.training.output import Output
 
 SCENES, UNSEEN = toy_scenes.scenes(40), toy_scenes.scenes(20, seed=5)
 CROPS, BACKGROUNDS = toy_scenes.crops(), toy_scenes.backgrounds()
@@ -190,3 +191,13 @@ def test_box_over_the_edge_is_clipped_and_counted(caplog):
 def test_bad_input_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         train(**options)
+
+
+@pytest.mark.parametrize("n_stages", [1, 3])
+def test_a_failed_write_behind_the_next_stage_ends_the_run(n_stages, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("no room")
+
+    monkeypatch.setattr(Output, "write", fail)
+    with pytest.raises(OSError, match="no room"):
+        train(out=tmp_path / "cascade.xml", n_stages=n_stages, n_jobs=2)

@@ -13,10 +13,11 @@ from PIL import Image
 from widemargin._runtime.threads import run_tasks, thread_count
 from widemargin.cascade.training.distortion import Cutout, Distortion, distorted_samples
 from widemargin.cascade.training.labelled import clip_boxes, load_labelled, report_clipping
-from widemargin.cascade.training.mining import MAX_OVERLAP, Picture
+from widemargin.cascade.training.mining import MAX_OVERLAP
 from widemargin.cascade.training.options import TrainingOptions
 from widemargin.cascade.training.positives import OVERSAMPLING, canvas_size, cut_canvas
 from widemargin.cascade.training.sheets import pack_small
+from widemargin.cascade.training.views import Picture
 from widemargin.io.annotations import LabelledImage, background_images, read_annotations
 from widemargin.io.annotations.reading import holds_annotations, is_one_picture
 from widemargin.io.images import IMAGE_SUFFIXES, find_images, load_grey, open_image

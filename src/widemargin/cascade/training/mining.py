@@ -1,21 +1,18 @@
 """Mining negatives: the false alarms of the cascade so far, found by the detector's own scan.
 
-The unit of work is a view: one picture, rescaled by chance so that every visit meets new windows.
-While false alarms are common, a view is only a part of its picture, so that many pictures
-contribute and few windows are scanned. A view depends on nothing but its seed, so threads or a
-cluster cannot change the result.
+The unit of work is a view of one picture. While false alarms are common, a view is only a part of
+its picture, so that many pictures contribute and few windows are scanned. A view depends on nothing
+but its seed, so threads or a cluster cannot change the result.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from widemargin._runtime.cluster import Shared, cluster_threads, map_tasks
 from widemargin._runtime.threads import run_tasks, thread_count
@@ -23,16 +20,12 @@ from widemargin.cascade.overlap import intersections, overlaps
 from widemargin.cascade.scan import Scanner
 from widemargin.cascade.training.options import TrainingOptions
 from widemargin.cascade.training.stage import Samples
-from widemargin.features.resize import resize
+from widemargin.cascade.training.views import SCALE_FACTOR, Picture, cut_view, variants_with_the_object, vary_view
 
-# Windows of nearly the same size teach nothing new, so the ladder is coarser than the detector's.
-SCALE_FACTOR = 1.2
 # Neighbouring false alarms are alike too, so find this many for each one kept.
 SURPLUS = 2
 # No view gives more than this many times its even share of the negatives.
 MAX_FAIR_SHARES = 8
-PLAIN_SHARE = 0.2
-ENLARGED_SHARE = 0.3
 HITS_PER_OBJECT = 10
 MAX_VIEWS = 256
 MIN_VIEWS = 64
@@ -41,18 +34,6 @@ PIXELS_PER_TASK = 1_000_000
 VIEW_OVERHEAD = 20_000
 #: A window is background if its intersection over union with every object is below this.
 MAX_OVERLAP = 0.3
-
-
-class Picture(NamedTuple):
-    grey: NDArray[np.uint8]
-    #: (n, 4) objects. Windows well inside or around one count as background, which teaches the object's size.
-    objects: NDArray[np.float64] = np.empty((0, 4))
-    #: (n, 4) regions that yield no windows at all.
-    ignored: NDArray[np.float64] = np.empty((0, 4))
-
-    @property
-    def is_bare(self) -> bool:
-        return not len(self.objects) + len(self.ignored)
 
 
 class Mined(NamedTuple):
@@ -80,61 +61,12 @@ class _Found(NamedTuple):
     n_accepted: int
     n_windows: int
     n_pixels: int
-
-
-def _cut_view(picture: Picture, task: _Task, rng: np.random.Generator) -> Picture:
-    """About `task.share` of the picture's pixels, partly by shrinking it and partly by cropping it."""
-    sides = list(zip(picture.grey.shape[::-1], task.window, strict=True))
-    share = min(1.0, max(task.share, 4 * math.prod(task.window) / picture.grey.size))
-    zoom = share ** (rng.random() ** 2 / 2) / SCALE_FACTOR ** rng.random()
-    zoom = max(zoom, *(least / side for side, least in sides))
-    spans = []
-    for side, least in sides:
-        length = min(max(int(side * math.sqrt(share) / zoom), math.ceil(least / zoom)), side)
-        spans.append((int(rng.integers(side - length + 1)), length, max(round(length * zoom), least)))
-    (left, top), extent, target = zip(*spans, strict=True)
-    grey = resize(picture.grey[top : top + extent[1], left : left + extent[0]], target)
-    if picture.is_bare:
-        return Picture(grey)
-    shift, scale = np.array([left, top, 0, 0]), np.tile(np.divide(target, extent), 2)
-    frame = np.array([[left, top, *extent]], np.float64)
-    objects, ignored = ((boxes[intersections(boxes, frame)[:, 0] > 0] - shift) * scale for boxes in picture[1:])
-    return Picture(grey, objects, ignored)
-
-
-def _enlarged(grey: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
-    """A part of the picture at the size of the whole, with noise: soft and grainy, as a photograph is at full size."""
-    size = np.array(grey.shape[::-1])
-    part = size / rng.uniform(1.5, 5)
-    left, top = rng.random(2) * (size - part)
-    image = Image.fromarray(np.ascontiguousarray(grey))
-    soft = np.asarray(image.resize(image.size, Image.Resampling.BICUBIC, (left, top, left + part[0], top + part[1])))
-    noise = rng.standard_normal(soft.shape, np.float32) * np.float32(rng.uniform(0, 5))
-    return np.asarray((soft + noise).clip(0, 255), np.uint8)
-
-
-def _vary_view(view: Picture, task: _Task, rng: np.random.Generator) -> Picture:
-    """New backgrounds from old. Pictures with boxes keep their geometry."""
-    grey = view.grey
-    # A share stays as it is, because the detector will meet upright scenes.
-    if task.options.vary_backgrounds and rng.random() >= PLAIN_SHARE:
-        if view.is_bare:
-            turned = np.rot90(grey[:, :: rng.choice([-1, 1])], int(rng.integers(4)))
-            grey = turned if min(np.subtract(turned.shape[::-1], task.window)) >= 0 else grey[::-1]
-            if rng.random() < 0.5 and min(grey.shape) > 4 * max(task.window):
-                image = Image.fromarray(np.ascontiguousarray(grey))
-                grey = np.asarray(image.rotate(rng.uniform(-45, 45), Image.Resampling.BILINEAR))
-            if task.options.augment and rng.random() < ENLARGED_SHARE:
-                grey = _enlarged(grey, rng)
-        levels = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.6, 0.6))
-        levels = (128 + (levels - 128) * np.exp(rng.uniform(-0.4, 0.4))).clip(0, 255).round().astype(np.uint8)
-        grey = (levels[::-1] if rng.random() < 0.25 else levels).take(grey)
-    return view._replace(grey=np.ascontiguousarray(grey))
+    variant: int
 
 
 def _scan_view(picture: Picture, task: _Task, seed: int) -> _Found:
     rng = np.random.default_rng(seed)
-    view = _vary_view(_cut_view(picture, task, rng), task, rng)
+    view, variant = vary_view(cut_view(picture, task.window, task.share, rng), task.window, task.options, rng)
     # Some hits on a labelled picture will be its objects, so a larger sample is taken.
     limit = task.limit * (1 if view.is_bare else 4) + HITS_PER_OBJECT * len(view.objects)
     hits = task.scanner.scan(view.grey, SCALE_FACTOR, exhaustive=True, limit=limit, seed=seed)
@@ -146,7 +78,7 @@ def _scan_view(picture: Picture, task: _Task, seed: int) -> _Found:
         n_accepted = n_accepted * len(clear) // len(boxes)
         hits = hits.take(np.sort(rng.permutation(clear)[: task.limit]))
     samples = Samples(task.scanner.patches(view.grey, hits), np.asarray(hits.scores, np.float64))
-    return _Found(samples, n_accepted, hits.n_windows, view.grey.size)
+    return _Found(samples, n_accepted, hits.n_windows, view.grey.size, variant)
 
 
 def _run_task(pictures: list[Picture], task: _Task) -> list[_Found]:
@@ -192,14 +124,17 @@ class Miner:
             limit = max(8, MAX_FAIR_SHARES * count // n_views)
             task = _Task(scanner, self._window, self._options, share, limit, [])
             found += self._run(self._tasks(task, chosen, rng), share * self._pixels[chosen].mean(), keep)
-            n_accepted, n_pixels = sum(item.n_accepted for item in found), sum(item.n_pixels for item in found)
+            spoilt = variants_with_the_object([(item.variant, item.n_accepted, item.n_windows) for item in found])
+            usable = [item for item in found if item.variant not in spoilt]
+            n_kept = sum(len(item.samples.scores) for item in usable)
+            n_accepted, n_pixels = sum(item.n_accepted for item in usable), sum(item.n_pixels for item in usable)
             density = max(n_accepted, 1) / n_pixels
             passes += share * n_views / len(order)
-            n_windows = sum(item.n_windows for item in found)
+            n_windows = sum(item.n_windows for item in usable)
             # As in OpenCV, one more than was found: a few windows without a false alarm prove no low rate.
             if on_target := (n_accepted + 1) / n_windows <= target:
                 break
-        samples = Samples.join([item.samples for item in found]).take(rng.permutation(n_kept)[:count])
+        samples = Samples.join([item.samples for item in usable]).take(rng.permutation(n_kept)[:count])
         return Mined(samples, n_accepted / max(n_windows, 1), n_windows, density, on_target)
 
     def _run(self, tasks: list[_Task], view_pixels: float, keep: Callable[[_Found], _Found]) -> list[_Found]:

@@ -37,6 +37,8 @@ class Jitter(NamedTuple):
 # The scan steps by up to 2 pixels and by a tenth in size, so it meets objects about this far off centre.
 SCAN_JITTER = Jitter(shift=0.75, zoom=0.05, stretch=0.02, turn=2.0)
 STRONG_JITTER = Jitter(shift=0.75, zoom=0.06, stretch=0.06, turn=10.0)
+# A classical cascade reports an object only if several windows pass, so it must accept those further off.
+NEIGHBOUR_SHIFT, NEIGHBOUR_ZOOM = 1.0, 0.09
 NO_JITTER = Jitter(0, 0, 0, 0)
 
 
@@ -98,6 +100,8 @@ class Positives:
     def __init__(self, examples: Patches, window: tuple[int, int], options: TrainingOptions) -> None:
         self.examples, self._window, self._options = examples, window, options
         self._jitter = NO_JITTER if not options.jitter else STRONG_JITTER if options.augment else SCAN_JITTER
+        if options.jitter and not (options.soft or options.verifier):
+            self._jitter = self._jitter._replace(shift=NEIGHBOUR_SHIFT, zoom=NEIGHBOUR_ZOOM)
 
     def __len__(self) -> int:
         return len(self.examples)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from widemargin.cascade.training.mining import Picture
+from widemargin.cascade.training.views import Picture
 
 #: A picture is small if it has less than this many times the window's area.
 SMALL = 32
