@@ -20,9 +20,9 @@ def _kept(name, write):
     return FOLDER / name
 
 
-def _frame(n_rows, n_numbers=20, decimals=4, has_classes=False):
+def _frame(n_rows, n_numbers=20, decimals=4, has_classes=False, seed=0):
     """Numbers, two categories, and the target y."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     columns = {f"x{at}": random.normal(size=n_rows).round(decimals) for at in range(n_numbers)}
     shop = random.integers(50, size=n_rows)
     y = columns["x0"] * columns["x1"] + np.sin(2 * columns["x2"]) + shop % 3 + random.normal(0, 0.5, n_rows)
@@ -31,12 +31,12 @@ def _frame(n_rows, n_numbers=20, decimals=4, has_classes=False):
     return pandas.DataFrame(columns | {"y": np.where(y > 1, "yes", "no") if has_classes else y.round(4)})
 
 
-def table(n_rows, n_numbers=20, decimals=4, has_classes=False):
+def table(n_rows, n_numbers=20, decimals=4, has_classes=False, seed=0):
     def write(path):
-        frame = pyarrow.table(_frame(n_rows, n_numbers, decimals, has_classes))
+        frame = pyarrow.table(_frame(n_rows, n_numbers, decimals, has_classes, seed))
         pyarrow.csv.write_csv(frame, path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
-    return _kept(f"table-{n_rows}-{n_numbers}-{decimals}-{has_classes}.csv", write)
+    return _kept(f"table-{n_rows}-{n_numbers}-{decimals}-{has_classes}-{seed}.csv", write)
 
 
 def _as_orders(frame):

@@ -41,7 +41,7 @@ def _with_preprocessing(model, text, is_regression):
     return TransformedTargetRegressor(model, transformer=StandardScaler()) if is_regression else model
 
 
-def fit(kind, data, target, out, wrap=lambda model: model):
+def fit(kind, data, target, out, wrap=lambda model: model, test=None):
     from sklearn.model_selection import train_test_split
 
     X = pandas.read_csv(data, engine="pyarrow")
@@ -51,7 +51,11 @@ def fit(kind, data, target, out, wrap=lambda model: model):
     if kind != "lightgbm":
         model = _with_preprocessing(model, text, is_regression)
     X = X.astype(dict.fromkeys(text, "category"))
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    if test is None:
+        X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    else:
+        X_test = pandas.read_csv(test, engine="pyarrow").astype(dict.fromkeys(text, "category"))
+        y_test = X_test.pop(target)
     print("R2" if is_regression else "accuracy", model.fit(X, y).score(X_test, y_test))
     with open(out, "wb") as file:
         pickle.dump((model, list(X), text), file)

@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 from contextlib import redirect_stderr, redirect_stdout
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -17,10 +17,13 @@ import pandas
 import table_files as files
 import table_script
 from datasets import synthetic
+from lightgbm import LGBMRegressor
 from sklearn import ensemble
 from sklearn import svm as peer_svm
 from sklearn.datasets import load_svmlight_file
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import widemargin
 from wide.case import Case, Race, run_program
@@ -30,6 +33,7 @@ from widemargin.io.libsvm_data import read_libsvm
 from widemargin.io.tables import read_table
 
 OURS, THEIRS, OUTPUT = (files.FOLDER / name for name in ("ours.wm", "theirs.pickle", "output"))
+TEST_ROWS = 500
 PEERS = {"svm": ["sklearn", "sklearnex"], "linear": ["linear"], "adaboost": ["adaboost"], "gbdt": ["lightgbm"]}
 PEER_NAMES = {"sklearnex": "intelex", "lightgbm": "LightGBM"}
 
@@ -44,43 +48,43 @@ def script_name(kind):
     return f"pandas + {PEER_NAMES.get(kind, 'scikit-learn')}"
 
 
+def fit_race(n_rows, options, peers, has_classes=False):
+    """`peers` gives the script's kind and wrapper, by name. Both sides are scored on the same other rows."""
+    path, test = files.table(n_rows, has_classes=has_classes), files.table(TEST_ROWS, has_classes=has_classes, seed=1)
+    ours = partial(printed, fit.command, str(path), out=OURS, test=str(test), **options)
+
+    def peer(kind, wrap):
+        with joblib.parallel_config("threading"):
+            return printed(table_script.fit, kind, path, "y", THEIRS, wrap, test)
+
+    return Race(ours, {name: partial(peer, *script) for name, script in peers.items()}, files.printed_score)
+
+
 def fitting(model, n_rows, has_classes=False):
-    path = files.table(n_rows, has_classes=has_classes)
     kinds = PEERS[model][-1:] if n_rows > 5000 else PEERS[model]
-    peers = {script_name(kind): partial(printed, table_script.fit, kind, path, "y", THEIRS) for kind in kinds}
-    return Race(partial(printed, fit.command, str(path), model=model, out=OURS), peers, files.printed_score)
+    peers = {script_name(kind): (kind, lambda model: model) for kind in kinds}
+    return fit_race(n_rows, {"model": model}, peers, has_classes)
 
 
 def tuning(model, n_rows):
-    """The peer searches as many settings, on as many folds."""
-    path = files.table(n_rows)
+    """The peer searches about as many settings, on as many folds."""
     kind, grid = {
         "svm": ("sklearn", {"C": [0.1, 1, 10, 100, 1000], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}),
         "gbdt": ("lightgbm", {"n_estimators": [100, 400], "num_leaves": [7, 31, 63], "learning_rate": [0.03, 0.1]}),
     }[model]
     search = partial(GridSearchCV, param_grid=grid, n_jobs=-1 if model == "svm" else None)
-
-    def peer():
-        with joblib.parallel_config("threading"):
-            return printed(table_script.fit, kind, path, "y", THEIRS, search)
-
-    ours = partial(printed, fit.command, str(path), model=model, tune=True, out=OURS)
-    return Race(ours, {f"{script_name(kind)} + GridSearchCV": peer}, files.printed_score)
+    return fit_race(n_rows, {"model": model, "tune": True}, {f"{script_name(kind)} + GridSearchCV": (kind, search)})
 
 
 def comparing(n_rows):
     """The peer cross-validates the same four contenders."""
-    from lightgbm import LGBMRegressor
-    from sklearn.pipeline import Pipeline
-    from sklearn.tree import DecisionTreeRegressor
-
-    path, adaboost = files.table(n_rows), ensemble.AdaBoostRegressor(DecisionTreeRegressor(max_depth=10))
+    adaboost = ensemble.AdaBoostRegressor(DecisionTreeRegressor(max_depth=10))
     contenders = [peer_svm.SVR(), peer_svm.SVR(C=10), adaboost, LGBMRegressor(verbose=-1)]
-    peer = partial(
-        table_script.fit, wrap=lambda model: GridSearchCV(Pipeline([("model", model)]), {"model": contenders})
-    )
-    ours = partial(printed, fit.command, str(path), model="auto", out=OURS)
-    return Race(ours, {"GridSearchCV": partial(printed, peer, "sklearn", path, "y", THEIRS)}, files.printed_score)
+
+    def search(model):
+        return GridSearchCV(Pipeline([("model", model)]), {"model": contenders})
+
+    return fit_race(n_rows, {"model": "auto"}, {"GridSearchCV": ("sklearn", search)})
 
 
 def predicting(model, n_rows):
@@ -129,41 +133,46 @@ def libsvm_tool(name, *shape):
     return Race(ours, {"LIBSVM": partial(run_program, [name, *arguments])})
 
 
-def fitted_pair(name, n_rows):
-    """Our model and scikit-learn's, saved."""
-    X, y, _, _ = synthetic(n_rows, 20, flip_y=0.1)
+@cache
+def fitted_models(name, shape):
+    X, y, _, _ = synthetic(*shape, flip_y=0.1, n_test=0)
     modules = (svm, peer_svm) if name.endswith("SVC") else (boosting, ensemble)
-    ours, theirs = (getattr(module, name)().fit(X, y) for module in modules)
+    return *(getattr(module, name)().fit(X, y) for module in modules), X[:1]
+
+
+def fitted_pair(name, shape):
+    """Our model and scikit-learn's, saved."""
+    ours, theirs, row = fitted_models(name, shape)
     files.FOLDER.mkdir(parents=True, exist_ok=True)
     widemargin.save(ours, OURS)
     THEIRS.write_bytes(pickle.dumps(theirs))
-    return ours, theirs, X[:1]
+    return ours, theirs, row
 
 
 def unpickled():
     return pickle.loads(THEIRS.read_bytes())
 
 
-def saving(name, n_rows):
-    ours, theirs, _ = fitted_pair(name, n_rows)
+def saving(name, shape):
+    ours, theirs, _ = fitted_pair(name, shape)
     peers = {"pickle": lambda: THEIRS.write_bytes(pickle.dumps(theirs)), "joblib": partial(joblib.dump, theirs, OUTPUT)}
     return Race(partial(widemargin.save, ours, OURS), peers)
 
 
-def loading(name, n_rows):
-    joblib.dump(fitted_pair(name, n_rows)[1], OUTPUT)
+def loading(name, shape):
+    joblib.dump(fitted_pair(name, shape)[1], OUTPUT)
     return Race(partial(widemargin.load, OURS), {"pickle": unpickled, "joblib": partial(joblib.load, OUTPUT)})
 
 
-def inspecting(name, n_rows):
-    fitted_pair(name, n_rows)
+def inspecting(name, shape):
+    fitted_pair(name, shape)
     return Race(partial(printed, inspect.command, str(OURS)), {"pickle + repr": lambda: repr(unpickled())})
 
 
-def exporting(name, n_rows):
+def exporting(name, shape):
     from skl2onnx import to_onnx
 
-    row = fitted_pair(name, n_rows)[2].astype("float32")
+    row = fitted_pair(name, shape)[2].astype("float32")
     peers = {"skl2onnx": lambda: OUTPUT.write_bytes(to_onnx(unpickled(), row).SerializeToString())}
     return Race(partial(export.command, OURS, OUTPUT), peers)
 
@@ -202,7 +211,7 @@ def cases():
         for n_rows in (10, 20_000, *[200_000] * (model == "gbdt")):
             yield case(f"predict, {model}", f"{n_rows:,} x 23 CSV", predicting, model, n_rows)
     yield case("fit --tune --model svm", "1,000 x 23 CSV", tuning, "svm", 1000)
-    yield case("fit --tune --model gbdt", "300 x 23 CSV", tuning, "gbdt", 300)
+    yield case("fit --tune --model gbdt", "1,000 x 23 CSV", tuning, "gbdt", 1000)
     yield case("fit --model auto", "1,000 x 23 CSV", comparing, 1000)
 
     shapes = {
@@ -217,11 +226,7 @@ def cases():
             yield case(name, described, libsvm_tool, name, *shape)
     yield case("read a LIBSVM file", "20,000 x 20, 17 digits", reading_libsvm, 20_000, 20, 1.0, 17)
 
-    for name, n_rows in [
-        ("SVC", 200),
-        ("SVC", 8000),
-        ("HistGradientBoostingClassifier", 2000),
-        ("AdaBoostClassifier", 2000),
-    ]:
+    boosted = [(name, (2000, 20)) for name in ("HistGradientBoostingClassifier", "AdaBoostClassifier")]
+    for name, shape in [("SVC", (200, 20)), ("SVC", (8000, 20)), ("SVC", (1200, 2000)), *boosted]:
         for job, prepare in {"save": saving, "load": loading, "inspect": inspecting, "export": exporting}.items():
-            yield case(job, f"{name} of {n_rows:,} rows", prepare, name, n_rows)
+            yield case(job, "{} of {:,} x {:,}".format(name, *shape), prepare, name, shape)

@@ -139,3 +139,9 @@ def test_mutated_files_are_read_or_refused(tmp_path):
         assert X.data.tolist() == [float(word.split(b":")[1]) for words in rows for word in words[1:]]
         n_read += 1
     assert n_read > 50
+
+
+def test_lines_may_end_in_a_carriage_return_alone(tmp_path):
+    (tmp_path / "data").write_bytes(b"1 1:2 # first\r-1 2:3\r")
+    X, y = read_libsvm(tmp_path / "data")
+    assert (X.toarray().tolist(), y.tolist()) == ([[0, 2, 0], [0, 0, 3]], [1, -1])

@@ -45,7 +45,9 @@ def command(
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
     ignore: Annotated[list[str] | None, _columns("Leave this column out.")] = None,
-    keep: Annotated[list[str] | None, _columns("Use this column although it looks like an identifier.")] = None,
+    keep: Annotated[
+        list[str] | None, _columns("Use this column as it is, although it looks like identifiers or dates.")
+    ] = None,
     categorical: Annotated[list[str] | None, _columns("Take this column's values as categories.")] = None,
     separator: shared.Separator = None,
     decimal: shared.Decimal = None,

@@ -24,6 +24,7 @@ MAX_LINE_BYTES = 256 << 20
 _BYTES_FOR_THREADS = 1 << 18
 _NEWLINE = ord("\n")
 _QUOTED_BYTES = 40
+_SNIFFED_BYTES = 1 << 16
 _NUMBER = re.compile(rb"(\d+:)?([^\s#]+)")
 _OUT_OF_RANGE = -1
 _COMPLAINTS = {
@@ -110,6 +111,9 @@ def iter_rows(
 ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
     """Yield the rest of `stream` as rows and their `(n_rows, n_labels)` leading numbers."""
     for text in iter_blocks(stream, chunk_bytes, MAX_LINE_BYTES):
+        start = text[:-2][:_SNIFFED_BYTES].tobytes()
+        if b"\n" not in start and b"\r" in start.rstrip():  # Lines end in a carriage return alone.
+            text[text == ord("\r")] = _NEWLINE
         if len(text) > MAX_LINE_BYTES and not (text[-1 - MAX_LINE_BYTES : -1] == _NEWLINE).any():
             line = first_line + np.count_nonzero(text[:-1] == _NEWLINE)
             raise ValueError(f"{name}, line {line}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")

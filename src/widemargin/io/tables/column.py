@@ -16,6 +16,8 @@ from widemargin.io.tables.scanner import ODD, read_cells
 Picks = np.ndarray | slice
 ALL = slice(None)
 
+_MANY_CELLS, _TRIAL_CELLS = 5000, 100
+
 
 class Plain(NamedTuple):
     """Each cell's value, as `scanner` defines it, and all their bits."""
@@ -58,7 +60,8 @@ class Column:
 
     def texts(self, rows: Picks = ALL) -> pa.Array:
         """The cells as written. An empty one is ''."""
-        cells = self.cells(rows) if self.kind == "text" else self.cells(rows).cast(pa.large_string())
+        cells = self.array if rows is ALL else self.cells(rows)
+        cells = cells if self.kind == "text" else cells.cast(pa.large_string())
         return cells.fill_null("") if cells.null_count else cells
 
     @cached_property
@@ -74,11 +77,18 @@ class Column:
         if self._plain is not None:
             return self._plain()
         if self.kind == "number":
-            values = self.cells(ALL).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            values = self.array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             return Plain(values, ODD if np.isinf(values).any() else 0)
-        offsets, text = as_lines([self.texts()])
-        values = np.empty(len(offsets) - 1)
-        return Plain(values, read_cells(text, offsets, values))
+        cells = self.texts()
+        if len(cells) > _MANY_CELLS and np.isinf(_read_plain(cells[:_TRIAL_CELLS]).values).all():
+            return Plain(np.broadcast_to(np.inf, len(cells)), ODD)  # Any cell may be called odd, and most here are.
+        return _read_plain(cells)
+
+
+def _read_plain(cells: pa.Array) -> Plain:
+    offsets, text = as_lines([cells])
+    values = np.empty(len(cells))
+    return Plain(values, read_cells(text, offsets, values))
 
 
 def as_lines(columns: Sequence[pa.Array], separator: str = "") -> tuple[np.ndarray, np.ndarray]:

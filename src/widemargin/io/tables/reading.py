@@ -23,8 +23,7 @@ from widemargin.io.tables.table import Table, from_arrow
 BLOCK_BYTES = 8 << 20
 
 _WHOLE_BLOCK_BYTES = 512 << 20  # Joining blocks would copy them.
-_USUAL_COMPRESSION = 8
-_PARQUET_BATCH_CELLS = 2_000_000
+_USUAL_COMPRESSION = 16
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?")
 
 logger = logging.getLogger(__name__)
@@ -33,8 +32,9 @@ logger = logging.getLogger(__name__)
 def read_table(path: str | os.PathLike[str], options: ReadOptions | None = None, n_jobs: int | None = None) -> Table:
     """Read a whole CSV, TSV, xlsx or Parquet file. The format is told from the content."""
     path = Path(path)
-    likely_bytes = path.stat().st_size * (_USUAL_COMPRESSION if path.suffix.lower() in OPENERS else 1)
-    batches = list(_batches(path, options or ReadOptions(), min(likely_bytes, _WHOLE_BLOCK_BYTES), n_jobs))
+    is_packed = path.suffix.lower() in OPENERS or first_bytes(path) == b"PAR1"
+    block_bytes = min(path.stat().st_size * (_USUAL_COMPRESSION if is_packed else 1), _WHOLE_BLOCK_BYTES)
+    batches = list(_batches(path, options or ReadOptions(), block_bytes, n_jobs))
     if len(batches) == 1:
         return batches[0]
     columns = [Column.joined(parts) for parts in zip(*(batch.columns for batch in batches), strict=True)]
@@ -51,7 +51,7 @@ def iter_table(
 def _batches(path: Path, options: ReadOptions, block_bytes: int, n_jobs: int | None) -> Iterator[Table]:
     start = first_bytes(path)
     if start == b"PAR1":
-        batches = _parquet_batches(path)
+        batches = _parquet_batches(path, block_bytes, thread_count(n_jobs))
     else:
         batches = _sheet_batches(path, options, start, block_bytes, thread_count(n_jobs))
     is_empty = True
@@ -70,7 +70,7 @@ def first_bytes(path: Path) -> bytes:
         return file.read(4)
 
 
-def _parquet_batches(path: Path) -> Iterator[Table]:
+def _parquet_batches(path: Path, block_bytes: int, n_threads: int) -> Iterator[Table]:
     from pyarrow.parquet import ParquetFile
 
     try:
@@ -78,7 +78,7 @@ def _parquet_batches(path: Path) -> Iterator[Table]:
             width, first_row = len(file.schema_arrow), 1
             if width > MAX_COLUMNS:
                 raise ValueError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns.")
-            for batch in file.iter_batches(_PARQUET_BATCH_CELLS // max(width, 20)):
+            for batch in file.iter_batches(1 + block_bytes // (4 * max(width, 20)), use_threads=n_threads > 1):
                 if batch.num_rows:
                     batch.validate(full=True)
                     yield from_arrow(batch, str(path), first_row)

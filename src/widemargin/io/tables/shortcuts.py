@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.io.tables.cells import CURRENCIES, MISSING
-from widemargin.io.tables.column import ALL, Column
+from widemargin.io.tables.column import Column
 
 SECONDS_A_DAY = 86_400
 
@@ -30,7 +30,7 @@ def iso_days(column: Column) -> np.ndarray | None:
     """Days since 1970, if Arrow can read every cell."""
     if column.kind == "number":
         return None
-    cells = column.cells(ALL)
+    cells = column.array
     if column.kind == "text":
         cells = pc.ascii_trim_whitespace(cells)
         cells = pc.if_else(pc.is_in(cells, pa.array(_GAPS, cells.type)), pa.scalar(None, cells.type), cells)
