@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,3 +49,19 @@ def test_flat_patches_are_not_contrasty():
 def test_features_of_another_window_are_refused():
     with pytest.raises(ValueError, match="do not fit"):
         haar_values(haar_pool((12, 9)), patch_table(PATCHES))
+
+
+@pytest.mark.parametrize("count", [1, 2, 17])
+def test_a_patch_has_the_same_values_in_any_company(count):
+    patches, pool = np.random.default_rng(1).integers(0, 256, (40, 9, 11), np.uint8), haar_pool((11, 9), "all")
+    few, many = (haar_values(pool, patch_table(some, tilted=True)) for some in (patches[:count], patches))
+    assert np.array_equal(few, many[:, :count])
+
+
+def test_features_that_would_read_outside_the_table_are_refused():
+    table, haar, lbp = patch_table(PATCHES), haar_pool((11, 9)), lbp_pool((11, 9))
+    for shift in (-1, 100):
+        with pytest.raises(ValueError, match="do not fit"):
+            haar_values(replace(haar, rects=haar.rects + shift), table)
+        with pytest.raises(ValueError, match="do not fit"):
+            lbp_codes(replace(lbp, cells=lbp.cells + shift), table)

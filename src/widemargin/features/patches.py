@@ -103,6 +103,10 @@ def _fill_haar_values(
                     offset = offsets[4 * rect + corner] = corners[corner] + is_tilted * down * (height + 1)
                     if not _inside(sums, offset):
                         return False
+            if count == 1:  # LLVM then drops the other lanes, which saves a fifth.
+                response = haar_response(sums, 0, offsets, 0, weights, feature * 3)
+                out[np.uint64(feature), 0] = lane(response, 0) * inverse_norms[0]
+                continue
             patch, end = start, min(start + _PATCHES_PER_PASS, count)
             while patch < end:
                 response = haar_response(sums, patch, offsets, 0, weights, feature * 3)
