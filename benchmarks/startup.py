@@ -21,8 +21,13 @@ COMMANDS = [
     "fit sample:digits --model adaboost --out adaboost.wm",
     "fit sample:digits --model gbdt --out gbdt.wm",
     "fit sample:digits --model auto --out auto.wm",
+    "fit housing.csv --target median_house_value --model auto",
+    "inspect digits.wm",
+    "export digits.wm",
     "detect photo.png",
     "train-detector cars --backgrounds noncars --n-stages 2 --out cars.xml",
+    "createsamples -img cars/0.png -bg noncars -vec cars.vec -num 100",
+    "traincascade -data . -vec cars.vec -bg noncars -numPos 100 -numNeg 100 -numStages 2",
     "svm-train heart_scale heart.model",
     "svm-predict heart_scale heart.model heart.out",
     "svm-scale heart_scale",
@@ -31,7 +36,8 @@ COMMANDS = [
 
 def make_inputs(folder):
     Image.fromarray(skimage.data.astronaut()).save(folder / "photo.png")
-    (folder / "heart_scale").write_bytes((DATA / "tabular" / "heart_scale").read_bytes())
+    for name in ("heart_scale", "housing.csv"):
+        (folder / name).write_bytes((DATA / "tabular" / name).read_bytes())
     for name, crops in np.load(DATA / "vision" / "uiuc_cars" / "train_100x40.npz").items():
         (folder / name).mkdir()
         for number, crop in enumerate(crops[:100]):
@@ -42,7 +48,7 @@ def first_and_later(arguments, folder):
     with tempfile.TemporaryDirectory() as cache:
 
         def run():
-            for finished in folder.glob("cars.xml*"):  # Training would resume from it.
+            for finished in folder.glob("*.xml*"):  # Training would resume from it.
                 finished.unlink()
             environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
             subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True)

@@ -215,3 +215,8 @@ def test_the_measures_of_a_regression_are_scikit_learn_s():
     held = fit_table("sample:diabetes", model="linear").held_out
     measures = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
     assert list(held.quality.values()) == pytest.approx([measure(held.y, held.predicted) for measure in measures])
+
+
+def test_a_long_column_of_keys_is_left_out():
+    table = mixed(12_000) | {"order": [f"A{number}" for number in range(12_000)]}
+    assert [column.name for column in fit_table(table, model="linear").model.inputs.columns] == ["colour", "x"]

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from dataclasses import replace
+from itertools import islice
 
 import typer
 
@@ -11,6 +12,7 @@ from widemargin.cli.outputs import check_outputs
 
 __all__ = ["SETTINGS", "command"]
 
+_BLOCKS_AT_ONCE = 4
 FLAGS = {
     "l": Flag(-1.0, "the lower limit of each feature", *ANY_NUMBER),
     "u": Flag(1.0, "the upper limit of each feature", *ANY_NUMBER),
@@ -32,6 +34,7 @@ def command(context: typer.Context) -> None:
 
     import numpy as np
 
+    from widemargin._runtime.threads import run_tasks, thread_count
     from widemargin.io.libsvm_data import read_libsvm
     from widemargin.io.libsvm_range import Interval, Ranges, read_ranges, write_ranges
     from widemargin.io.libsvm_writer import format_rows
@@ -51,10 +54,11 @@ def command(context: typer.Context) -> None:
     if "s" in flags:
         write_ranges(ranges, flags["s"])
 
-    n_written = 0
-    for block in ranges.scaled(data):
-        sys.stdout.buffer.write(format_rows(*block))
-        n_written += block.X.nnz
+    n_written, blocks = 0, ranges.scaled(data)
+    while wave := list(islice(blocks, _BLOCKS_AT_ONCE)):
+        n_threads = thread_count() if len(wave) > 1 else 1
+        sys.stdout.buffer.writelines(run_tasks(lambda block: format_rows(*block), wave, n_threads))
+        n_written += sum(block.X.nnz for block in wave)
     sys.stdout.flush()
     if n_written > 2 * data.X.nnz and ranges.limits.lower:
         advice = "For sparse features that are never negative, use -l 0."

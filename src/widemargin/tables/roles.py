@@ -49,23 +49,11 @@ def choose_inputs(
     table.parse_ahead(names, n_jobs)
     columns, left_out = [], defaultdict(list)
     for name in names:
-        kind = "text" if name in as_text else _kind(table, name)
-        if kind == "number" and name not in kept and _holds_dates(table, name):
-            logger.info("Column %r is read as dates. To take its numbers as they are, use --keep.", name)
-            kind = "date"
-        if kind != "text":
-            values = _explained(table, name, kind)
-            if kind == "number" and name not in kept and len(names) > 1:
-                kind = _role_of_numbers(table, name, values)
-        if kind == "text" and name not in kept and _is_plainly_unique(table, name):
-            reason: str | None = _IDENTIFIERS
-        elif kind == "text":
-            column, reason = _learn_categories(table, name, training_rows)
+        if name in kept:
+            kind = "text" if name in as_text else _kind(table, name)
         else:
-            column, reason = (
-                Column(name, kind),
-                _IDENTIFIERS if kind == "identifier" else _constancy(values[training_rows]),
-            )
+            kind = _role(table, name, is_alone=len(names) == 1)
+        column, reason = _learn(table, name, kind, training_rows)
         if reason == _CONSTANT or (reason and name not in kept):
             left_out[reason].append(name)
         else:
@@ -75,6 +63,24 @@ def choose_inputs(
     if not columns:
         raise ValueError(f"{table.source} has no column to learn from, beside the target {target!r}.")
     return NamedInputs(columns)
+
+
+def _role(table: Table, name: str, is_alone: bool) -> str:
+    """The kind of a column of which the user has said nothing, or 'identifier'."""
+    kind = _kind(table, name)
+    if kind == "number" and _holds_dates(table, name):
+        logger.info("Column %r is read as dates. To take its numbers as they are, use --keep.", name)
+        return "date"
+    if kind == "number" and not is_alone:
+        kind = _role_of_numbers(table, name, _explained(table, name, kind))
+    return "identifier" if kind == "text" and _is_plainly_unique(table, name) else kind
+
+
+def _learn(table: Table, name: str, kind: str, rows: np.ndarray) -> tuple[Column, str | None]:
+    """The column, and the reason to leave it out, if there is one."""
+    if kind == "text":
+        return _learn_categories(table, name, rows)
+    return Column(name, kind), _IDENTIFIERS if kind == "identifier" else _constancy(_explained(table, name, kind)[rows])
 
 
 def _natural_order(name: str) -> list[str]:
@@ -122,7 +128,6 @@ def _constancy(values: np.ndarray) -> str | None:
 
 
 def _learn_categories(table: Table, name: str, rows: np.ndarray) -> tuple[Column, str | None]:
-    """The column, and the reason to leave it out, if there is one."""
     texts, indices = table.distinct(name)
     found, counts = Categories.learn(texts, indices[rows])
     column = Column(name, "text", Categories(found.values[:MAX_CATEGORIES]))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce, wraps
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,21 @@ from widemargin.io.tables.scanner import ODD, read_cells
 
 Picks = np.ndarray | slice
 ALL = slice(None)
+Found = TypeVar("Found")
 
 _MANY_CELLS, _TRIAL_CELLS = 5000, 100
+
+
+def _remembered(find: Callable[[Any], Found]) -> Found:
+    """Like `cached_property`, which before Python 3.12 lets only one thread at a time work, on any column."""
+
+    @wraps(find)
+    def get(column: Column) -> Found:
+        if find not in column.found:
+            column.found[find] = find(column)
+        return column.found[find]
+
+    return property(get)  # type: ignore[return-value]
 
 
 class Plain(NamedTuple):
@@ -38,6 +51,7 @@ class Column:
     ) -> None:
         self.cells = cells
         self.kind = kind  # 'text', 'number' or 'date', as stored.
+        self.found: dict[object, Any] = {}
         self._plain = plain
 
     @classmethod
@@ -64,15 +78,15 @@ class Column:
         cells = cells if self.kind == "text" else cells.cast(pa.large_string())
         return cells.fill_null("") if cells.null_count else cells
 
-    @cached_property
+    @_remembered
     def array(self) -> pa.Array:
         return self.cells(ALL)
 
-    @cached_property
+    @_remembered
     def encoded(self) -> pa.DictionaryArray:
         return self.texts().dictionary_encode()
 
-    @cached_property
+    @_remembered
     def plain(self) -> Plain:
         if self._plain is not None:
             return self._plain()
@@ -98,6 +112,10 @@ def as_lines(columns: Sequence[pa.Array], separator: str = "") -> tuple[np.ndarr
     _, offsets, text = pc.binary_join_element_wise(lines, nothing, newline).buffers()
     edges = np.frombuffer(offsets, np.int64, len(lines) + 1)
     return edges, np.frombuffer(text, np.uint8, edges[-1])
+
+
+def listed(encoded: pa.DictionaryArray) -> tuple[list[str], np.ndarray]:
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def _picked(array: pa.Array, rows: Picks) -> pa.Array:

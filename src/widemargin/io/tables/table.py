@@ -12,8 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin._runtime.threads import run_tasks, thread_count
-from widemargin.io.decimals import HAS_COMMA, HAS_POINT, SURE_COMMA, SURE_POINT
-from widemargin.io.tables import shortcuts
 from widemargin.io.tables.cells import (
     NEITHER,
     is_missing,
@@ -22,15 +20,14 @@ from widemargin.io.tables.cells import (
     read_date,
     read_number,
 )
-from widemargin.io.tables.column import ALL, Column, Picks
+from widemargin.io.tables.column import ALL, Column, Picks, listed
 from widemargin.io.tables.names import list_names, unique_names
 from widemargin.io.tables.notation import Notation, date_notation, number_notation
 from widemargin.io.tables.scanner import ODD
+from widemargin.io.tables.values import read_dates, read_numbers
 
-_SAMPLE_CELLS = 40
 _KIND_SAMPLE_CELLS = 200
 _ROWS_FOR_THREADS = 5000
-_CELLS_FOR_SHORTCUTS = 200
 
 
 @dataclass(eq=False)
@@ -73,7 +70,7 @@ class Table:
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
         """A column's different texts, as written, and each row's index among them. An empty cell is ''."""
-        return _listed(self.column(name).encoded)
+        return listed(self.column(name).encoded)
 
     def texts(self, name: str, rows: Picks = ALL) -> list[str]:
         """A column's cells as written, less the spaces around them."""
@@ -82,13 +79,13 @@ class Table:
     def numbers(self, name: str) -> np.ndarray:
         """A column as float64, with NaN where a value is missing. Anything else is an error that names the cell."""
         if ("number", name) not in self._values:
-            self._values["number", name] = self._read_numbers(name)
+            self._values["number", name] = read_numbers(self, name)
         return self._values["number", name]
 
     def dates(self, name: str) -> np.ndarray:
         """A column as float64 days since 1970, with NaN where a value is missing."""
         if ("date", name) not in self._values:
-            self._values["date", name] = self._read_dates(name)
+            self._values["date", name] = read_dates(self, name)
         return self._values["date", name]
 
     def kind(self, name: str) -> str:
@@ -130,85 +127,6 @@ class Table:
             matches.setdefault(name_key(name), []).append(name)
         return matches
 
-    def _read_numbers(self, name: str) -> np.ndarray:
-        """The scanner's values where they are sure to be those of `_read_cells`, which is far slower."""
-        column, style = self.column(name), self.number_style
-        values, bits = column.plain
-        if not bits:
-            return values
-        self._choose(name, style)
-        style.note(name, _marks(bits, SURE_POINT, SURE_COMMA))
-        choice = style.choice(name)
-        if any(mark != choice for mark in _marks(bits, HAS_POINT, HAS_COMMA)):
-            values = np.full(len(self), np.inf)
-        elif bits & ODD:
-            values = values.copy()
-        else:
-            return values
-        left = np.flatnonzero(np.isinf(values))
-        if len(left) >= _CELLS_FOR_SHORTCUTS and choice is not None and style.has_evidence:
-            values[left] = shortcuts.decorated_numbers(column.texts(left), ".,"[choice])
-            left = np.flatnonzero(np.isinf(values))
-        values[left] = self._read_cells(name, style, column.texts(left), left)
-        # One of those cells may have shown the choice to be wrong.
-        return values if style.choice(name) == choice else self._read_cells(name, style, column.texts())
-
-    def _read_dates(self, name: str) -> np.ndarray:
-        column = self.column(name)
-        if (days := shortcuts.iso_days(column)) is not None:
-            return days
-        cells = column.texts()
-        if len(cells) >= _CELLS_FOR_SHORTCUTS and ":" in "".join(cells[:_SAMPLE_CELLS].to_pylist()):
-            dates, seconds = shortcuts.split_times(cells)
-            days = self._read_cells(name, self.date_style, dates)
-            return np.where(seconds, (days * shortcuts.SECONDS_A_DAY + seconds) / shortcuts.SECONDS_A_DAY, days)
-        return self._read_cells(name, self.date_style, cells)
-
-    def _choose(self, name: str, style: Notation) -> int | None:
-        """The reading for a column's ambiguous cells. Other columns are looked at only if its own cells don't tell."""
-        if name not in style.seen:
-            self._sample(name, style)
-        if style.stated is None and not style.seen[name] and len(style.seen) < len(self.names):
-            for other in self.names:
-                if other not in style.seen:
-                    self._sample(other, style)
-        return style.choice(name)
-
-    def _sample(self, name: str, style: Notation) -> None:
-        column = self.column(name)
-        if column.kind != "text" or not column.plain.bits & ODD:
-            is_telling = column.kind == "text" and style is self.number_style
-            style.note(name, _marks(column.plain.bits, SURE_POINT, SURE_COMMA) if is_telling else [])
-            return
-        texts = column.texts(slice(25 * _SAMPLE_CELLS)).unique()[:_SAMPLE_CELLS].to_pylist()
-        readings = [style.read(text) for text in texts]
-        # The odd "2.0" or "1,2" in a column of words says nothing about the file.
-        style.observe(name, readings if 2 * readings.count(NEITHER) <= len(readings) else [])
-
-    def _read_cells(self, name: str, style: Notation, cells: pa.Array, rows: Picks = ALL) -> np.ndarray:
-        """The value of each of `cells`, which stand in these `rows` of the column."""
-
-        def complaint(index: int, problem: str) -> ValueError:
-            row = np.arange(len(self))[rows][(indices == index).argmax()]
-            return ValueError(f"{self.where(row)}, column {name!r}: {texts[index].strip()[:60]!r} {problem}")
-
-        texts, indices = _listed(cells.dictionary_encode())
-        readings = [style.read(text) for text in texts]
-        style.observe(name, readings)
-        choice = self._choose(name, style)
-        values = np.full(len(texts), np.nan)
-        for index, (text, (first, second)) in enumerate(zip(texts, readings, strict=True)):
-            if first is None and second is None:
-                if not is_missing(text):
-                    raise complaint(index, f"is not a {style.noun}.")
-            elif first is None or second is None or first == second:
-                values[index] = second if first is None else first
-            elif choice is None or ("," in text and not style.has_evidence):
-                raise complaint(index, f"can be read in two ways. Settle it with {style.remedy}.")
-            else:
-                values[index] = (first, second)[choice]
-        return values[indices]
-
 
 def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
     """A table from Arrow's table or record batch. Columns of lists, structures or raw bytes are left out."""
@@ -226,14 +144,6 @@ def from_arrow(data: Any, source: str, first_row: int = 1) -> Table:
         names.append(name)
         columns.append(Column.of(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column))
     return Table(source, unique_names(names), columns, np.arange(first_row, first_row + data.num_rows))
-
-
-def _listed(encoded: pa.DictionaryArray) -> tuple[list[str], np.ndarray]:
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
-def _marks(bits: int, *of_each_reading: int) -> list[int]:
-    return [reading for reading, bit in enumerate(of_each_reading) if bits & bit]
 
 
 def _is_moment(kind: pa.DataType) -> bool:
