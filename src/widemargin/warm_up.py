@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from scipy import sparse
 
 from widemargin import boosting, svm
 from widemargin.cascade import Detector, train_detector
-from widemargin.features import HaarFeatures, LBPFeatures
+from widemargin.cascade.training.sample_files import crop_boxes
+from widemargin.features import HaarFeatures, LBPFeatures, integral_image, tilted_integral_image
 from widemargin.io.libsvm_data import read_libsvm
 from widemargin.io.libsvm_writer import format_rows
 from widemargin.svm.libsvm.training import Settings, train
@@ -109,6 +111,9 @@ def _detection() -> None:
     for patches in (crops, crops / 255):
         HaarFeatures().fit_transform(patches)
         LBPFeatures().fit_transform(patches)
+    for dtype in (np.uint8, np.float32, np.float64):
+        integral_image(pictures[0].astype(dtype))
+        tilted_integral_image(pictures[0].astype(dtype))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "cascade.xml").write_text(_SMALLEST_CASCADE)
         Detector.load(Path(folder, "cascade.xml")).detect(pictures[0])
@@ -119,6 +124,13 @@ def _cascades() -> None:
     for options in ({}, {"features": "lbp"}, {"soft": True, "verifier": True}):
         detector = train_detector(crops, list(pictures), window=(12, 12), n_negatives=200, n_stages=2, **options)
         detector.detect(pictures[0])
+    with tempfile.TemporaryDirectory() as folder:
+        Image.fromarray(crops[0]).resize((48, 48)).save(Path(folder, "ring.png"))
+        Path(folder, "boxes.txt").write_text("ring.png 1 0 0 48 48\n")
+        crop_boxes(str(Path(folder, "boxes.txt")), (12, 12), 1)
+        train_detector(
+            Path(folder, "ring.png"), list(pictures), window=(12, 12), n_positives=200, n_negatives=200, n_stages=1
+        )
 
 
 JOBS: dict[str, Callable[[], None]] = {
