@@ -55,3 +55,12 @@ def test_grey_equals_opencv():
     colour = image[..., :3].copy()
     assert np.array_equal(to_grey(colour, blue_first=True), cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY))
     assert np.array_equal(to_grey(colour[..., ::-1]), cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY))
+
+
+@pytest.mark.parametrize("n_channels", range(1, 7))
+@pytest.mark.parametrize("width", [1, 2, 3, 9, 20])
+def test_each_channel_is_summed_apart(width, n_channels):
+    image = np.random.default_rng(width).integers(0, 256, (5, width, n_channels), np.uint8)
+    np.testing.assert_array_equal(integral_image(image)[1:, 1:], image.cumsum(axis=0, dtype=int).cumsum(axis=1))
+    apart = [tilted_integral_image(channel) for channel in image.transpose(2, 0, 1)]
+    np.testing.assert_array_equal(tilted_integral_image(image), np.dstack(apart))

@@ -11,7 +11,7 @@ from widemargin._runtime.memory import read_only
 from widemargin._runtime.simd import convert, element, lane, load, splat, store
 from widemargin.features.intrinsics import running_sum
 
-_LANES = 8
+_LANES, _PIXEL_LANES = 8, 4
 # Pixels of other types are converted first, so that few versions are compiled.
 _READ_AS_THEY_ARE = (np.dtype(np.uint8), np.dtype(np.float32))
 
@@ -50,14 +50,17 @@ def _integral(image: ArrayLike, tilted: bool) -> np.ndarray:
 @inlined
 def _add_row(pixels: np.ndarray, first: int, n_channels: int, base: np.ndarray, out: np.ndarray) -> None:
     """Write ``base`` plus the sum of all that lies left of each corner, in the row of pixels from ``first`` on."""
-    length, carry = len(out) - n_channels, splat(0, out, _LANES)
-    done = length - length % _LANES if n_channels == 1 else 0
-    for x in range(0, done, _LANES):
-        running = running_sum(convert(load(pixels, first + x, _LANES), out))
-        store(out, x + 1, running + carry + load(base, x + 1, _LANES))
-        carry += lane(running, _LANES - 1)
+    length, carry, pixel_carry, done = len(out) - n_channels, splat(0, out, _LANES), splat(0, out, _PIXEL_LANES), 0
+    while n_channels == 1 and done + _LANES <= length:
+        running = running_sum(convert(load(pixels, first + done, _LANES), out))
+        store(out, done + 1, running + carry + load(base, done + 1, _LANES))
+        carry, done = carry + lane(running, _LANES - 1), done + _LANES
+    while 1 < n_channels <= _PIXEL_LANES and done + _PIXEL_LANES <= length:  # The next pixel overwrites spare lanes.
+        pixel_carry += convert(load(pixels, first + done, _PIXEL_LANES), out)
+        done += n_channels
+        store(out, done, pixel_carry + load(base, done, _PIXEL_LANES))
     for channel in range(n_channels):
-        total, x = lane(carry, 0), done + channel
+        total, x = lane(carry, 0) + lane(pixel_carry, channel % _PIXEL_LANES), done + channel
         out[channel] = 0
         while x < length:
             total, x = total + element(pixels, first + x), x + n_channels

@@ -39,10 +39,10 @@ def running_sum(_: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total, distance, lanes = values[0], 1, vector.lanes
+        # For plain zeros LLVM picks an expanding move, which on AMD waits for the last sum (five times slower).
+        nothing = vector.llvm([-0.0 if vector.is_float else 0] * lanes)
         while distance < lanes:
-            moved = builder.shuffle_vector(
-                vector.llvm(None), total, _picks(range(lanes - distance, 2 * lanes - distance))
-            )
+            moved = builder.shuffle_vector(nothing, total, _picks(range(lanes - distance, 2 * lanes - distance)))
             total, distance = (builder.fadd if vector.is_float else builder.add)(total, moved), 2 * distance
         return total
 

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_array
 
+from widemargin._estimator.base import Estimator
 from widemargin.features.haar import HaarPool, Rectangle, haar_pool
 from widemargin.features.lbp import LBPPool, lbp_pool
 from widemargin.features.patch_table import PatchTable, patch_table
@@ -15,7 +16,7 @@ from widemargin.features.patches import haar_values, lbp_codes
 from widemargin.features.placement import Size, checked_window
 
 
-class _PatchTransformer(TransformerMixin, BaseEstimator):
+class _PatchTransformer(TransformerMixin, Estimator):
     """Fitting only reads the patches' size, and lays out the features."""
 
     _POOL: type[HaarPool] | type[LBPPool]
@@ -32,13 +33,15 @@ class _PatchTransformer(TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """``X`` is (n, height, width) grey patches, or those flattened to rows."""
         height, width = self._patches(X, self.window).shape[1:]
-        state = self.random_state
-        seed = (
-            state.randint(2**31)
-            if isinstance(state, np.random.RandomState)
-            else np.random.default_rng(state).integers(2**31)
-        )
-        return self._adopt(self._build_pool((width, height), int(seed)))
+        return self._adopt(self._build_pool((width, height), 0 if self.max_features is None else self._seed()))
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pool_")
 
     def _adopt(self, pool: Any) -> Self:
         self.pool_, self.window_, self.n_features_in_ = pool, pool.window, math.prod(pool.window)
@@ -46,16 +49,16 @@ class _PatchTransformer(TransformerMixin, BaseEstimator):
 
     def rectangles(self, index: int) -> list[Rectangle]:
         """The rectangles that make up one output column."""
-        check_is_fitted(self)
+        self._require_fit()
         return self.pool_.rectangles(index)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """A name for each output column, with the x, y, width and height of what it covers."""
-        check_is_fitted(self)
+        self._require_fit()
         return np.array(self._feature_names(), object)
 
     def _table(self, X: ArrayLike) -> PatchTable:
-        check_is_fitted(self)
+        self._require_fit()
         tilted = isinstance(self.pool_, HaarPool) and bool(self.pool_.tilted.any())
         return patch_table(self._patches(X, self.window_), tilted)
 
@@ -82,15 +85,11 @@ class _PatchTransformer(TransformerMixin, BaseEstimator):
 
     def describe(self) -> dict[str, object]:
         """Short facts, as ``widemargin inspect`` prints them."""
-        check_is_fitted(self)
+        self._require_fit()
         return {"model": type(self).__name__, "window": "{}x{}".format(*self.window_), "features": len(self.pool_)}
 
     def _to_state(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        params = self.get_params()
-        if not isinstance(self.random_state, int):
-            params["random_state"] = None
-        return {"params": params, "pool": dict(vars(self.pool_))}
+        return {"params": self._saved_parameters(), "pool": dict(vars(self.pool_))}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
