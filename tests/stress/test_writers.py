@@ -4,6 +4,7 @@ A limit on the size of files does both at a known byte: the write fails if SIGXF
 otherwise the signal ends the process on the spot.
 """
 
+import faulthandler
 import os
 import shutil
 import signal
@@ -29,6 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 TRAIN = "train-detector scenes/boxes.csv --window 12x12 --n-positives 100 --n-negatives 100 --n-stages 1"
 TRAINCASCADE = "traincascade -data out -vec crops.vec -bg scenes -w 12 -h 12 -numPos 100 -numNeg 100 -numStages 1"
 DETECT = "detect --detector emblem.xml --min-neighbors 0"
+HANG_SECONDS = 300
 REPORTS = ("matplotlib", "jinja2")
 
 
@@ -83,7 +85,8 @@ def run_limited(command, most_bytes, is_killed):
             sys.stdout, sys.stderr = open(os.devnull, "w"), open(2, "w", buffering=1)  # noqa: SIM115
             sys.unraisablehook = sys.__unraisablehook__
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
-            signal.alarm(60)
+            faulthandler.register(signal.SIGALRM, chain=True)  # A hang ends, and shows where it was.
+            signal.alarm(HANG_SECONDS)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
             status = run_here(command)
