@@ -6,6 +6,7 @@ python benchmarks/throughput.py
 from functools import partial
 
 import numpy as np
+import throughput_vision
 from harness import best_time, print_table
 from scipy import sparse
 
@@ -152,6 +153,7 @@ KERNELS = {
     "SMO on 1,024 variables": (smo_steps, "aligned vector loads"),
     "Gradient histograms": (histogram, "scattered 16-byte updates"),
     "Boosted trees' prediction": (tree_prediction, "aligned vector loads"),
+    **throughput_vision.KERNELS,
 }
 
 

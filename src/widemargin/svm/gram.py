@@ -150,7 +150,7 @@ class Gram(ABC):
     def weighted_sums(self, rows: Array, source_rows: Array, weights: Array, resources: Resources) -> Array:
         """``K[rows][:, source_rows] @ weights``, in pieces small enough to need little memory."""
         result = np.empty(len(rows))
-        piece = max(256, int((1 << 21) / (self.cost + 1)))
+        piece = max(256, int((1 << 20) / (self.cost + 1)))
         for start in range(0, len(rows), piece):
             part = rows[start : start + piece]
             targets = self.targets(part, resources, "sums")

@@ -25,7 +25,7 @@ _MOST_REPEATS = 50
 _LEAST_PASS = 0.01  # what a sweep counts for, however few its rows
 OVERSTEP = 1.2  # over-relaxation, which saves up to a fifth of the sweeps
 _ROWS_AHEAD = 6
-_PASSES_BEFORE_LEAPS = 3
+_PASSES_BEFORE_LEAPS = 8  # a well-conditioned problem is done by then, and sooner without
 _LEAPING_REACH = 4.0
 _GAP_WORTH_PATIENCE = 0.75  # of the objective, at the first deadline
 
