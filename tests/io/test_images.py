@@ -24,7 +24,8 @@ GREY = np.add.outer(np.arange(24) * 5, np.arange(40) * 3).astype(np.uint8)
 )
 def test_colour_modes(mode, name, tmp_path):
     picture = Image.fromarray(GREY).convert("RGB")
-    (picture.quantize() if mode == "P" else picture.convert(mode)).save(tmp_path / name, quality=100)
+    picture = picture.quantize(method=Image.Quantize.MEDIANCUT) if mode == "P" else picture.convert(mode)
+    picture.save(tmp_path / name, quality=100)
     assert np.abs(load_grey(tmp_path / name).astype(int) - GREY).max() <= 2
 
 
@@ -86,7 +87,7 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "AVIF"])
 def test_damaged_files_load_or_name_themselves(kind, tmp_path):
     rng, buffer, path = np.random.default_rng(0), io.BytesIO(), tmp_path / "damaged"
     exif = Image.Exif()

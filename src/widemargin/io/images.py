@@ -2,7 +2,6 @@
 
 import io
 import os
-import struct
 import warnings
 from pathlib import Path
 from typing import Any
@@ -123,7 +122,7 @@ def open_image(path: str | os.PathLike[str]) -> Image.Image:
             return _as_shown(image)
         except UnidentifiedImageError:
             raise ValueError(f"{path} is not a picture in a known format ({', '.join(_FORMATS)})") from None
-        except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
+        except Exception as error:  # Damage surfaces as anything from IndexError (Exif) to RuntimeError (AVIF).
             raise ValueError(f"{path} cannot be read: {error}") from error
 
 
