@@ -1,3 +1,6 @@
+from fractions import Fraction
+from itertools import accumulate
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -76,6 +79,34 @@ def test_every_split_is_the_best_and_the_best_leaves_go_first(seed):
         else:
             later = nodes["left"] > np.flatnonzero(nodes == node)[0]
             assert (gain <= nodes["gain"][later] * (1 + 1e-5)).all()
+
+
+def exact_best_gain(X, g, h, settings):
+    """In fractions, since large sums cancel. Steps are clipped."""
+    g, h, l2, most = [*map(Fraction, g)], [*map(Fraction, h)], Fraction(settings.l2), Fraction(settings.max_step)
+
+    def saving(g_sum, h_sum):
+        value = min(max(-g_sum / (h_sum + l2), -most), most)
+        return -2 * g_sum * value - (h_sum + l2) * value**2
+
+    savings, g_all, h_all = [], sum(g), sum(h)
+    for order in X.T.argsort():
+        lefts = zip(accumulate(g[row] for row in order), accumulate(h[row] for row in order), strict=True)
+        allowed = list(lefts)[settings.min_leaf - 1 : -settings.min_leaf]
+        savings += [saving(*left) + saving(g_all - left[0], h_all - left[1]) for left in allowed]
+    return max(savings) - saving(g_all, h_all)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_bounds_on_the_gains_hide_no_split(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = int(rng.integers(30, 256))
+    X, h = rng.normal(size=(n_rows, 4)), 2.0 ** rng.integers([0, -24][seed % 2], 1, n_rows)
+    g = np.round(rng.normal(size=n_rows) * 256) / 256 + h * [0, 30, 1e5][seed % 3]
+    l2, max_step = [(0, 1e12), (5, 1e12), (0, 40), (1e-3, 1e12)][seed // 6]
+    settings = TreeSettings(max_leaves=2, min_leaf=int(rng.choice([1, 5])), l2=l2, max_step=max_step)
+    expected = max(0, exact_best_gain(X, g, h, settings))
+    assert grow(X, g, h, settings).nodes["gain"][0] == pytest.approx(float(expected), rel=1e-4, abs=1e-9)
 
 
 @pytest.mark.parametrize("settings", [TreeSettings(), TreeSettings(None, min_leaf=40), TreeSettings(row_share=0.6)])

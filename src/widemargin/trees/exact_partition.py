@@ -3,10 +3,11 @@
 from typing import Any
 
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import bits, count_bits, element, load, mask_from_bits, store, where
+from widemargin._runtime.simd import bits, element, load, mask_from_bits, where
+from widemargin.trees.compressing import HAS_COMPRESS, store_kept
 from widemargin.trees.exact_splitting import Entries
 from widemargin.trees.exact_state import ExactWorkspace
-from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.presorted import BLOCK
 
 
@@ -19,8 +20,7 @@ def _keep(block: Any, kept: int, new: int, pending: int, out: Entries, at: int) 
     dropped = kept ^ ((1 << BLOCK) - 1)
     carried = dropped + (new & dropped) + pending
     marked = where(mask_from_bits(carried, BLOCK), block | 1, block)
-    store(out, at, compress(marked, mask_from_bits(kept, BLOCK)))
-    return at + count_bits(kept), carried >> BLOCK
+    return store_kept(out, at, marked, kept), carried >> BLOCK
 
 
 @inlined

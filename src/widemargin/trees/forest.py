@@ -26,7 +26,7 @@ Floats = NDArray[np.float64]
 
 NO_SETS = np.zeros((0, CODES_PER_SET), np.uint8)
 # In rows times nodes: a task of a few milliseconds, and the least that repays waking a thread.
-_TASK_WORK, _THREAD_WORK = 1 << 28, 1 << 23
+_TASK_WORK, _THREAD_WORK = 1 << 28, TILE_ROWS << 17
 # Fetching a row, and each value that is used from a dense one, take about as long as this many nodes.
 _ROW_WORK, _VALUE_WORK = 64, 8
 # The allocator reuses the memory of a block this small, where it would hand out fresh pages for a larger.
@@ -101,7 +101,7 @@ class Forest:
     @cached_property
     def _needs(self) -> tuple[int, int]:
         """The fewest features and outputs."""
-        return int(self.nodes["feature"].max()) + 1, int(self.nodes["output"].max()) + 1
+        return int(self.nodes["feature"].max(initial=0)) + 1, int(self.nodes["output"].max()) + 1
 
     @cached_property
     def _compiled(self) -> tuple[Any, ...]:

@@ -15,7 +15,7 @@ from widemargin.trees.histogram import PREFETCH_ROWS
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NODE, NUMERIC
 from widemargin.trees.records import filled_record
 from widemargin.trees.sampling import draw_rows
-from widemargin.trees.splitting import CATEGORY_ROOM
+from widemargin.trees.splitting import SCAN_ROOM
 from widemargin.trees.team import Team
 
 _POOL_BYTES = 1 << 28
@@ -144,7 +144,7 @@ def _allocate(table: BinnedTable, n_features: int, settings: TreeSettings, n_dra
         pairs=pairs,
         leaves=pairs.view(np.int32)[:n_rows],  # The pairs are spent by the time that rows are labelled.
         open=np.zeros(max_leaves, np.int64),
-        pool=aligned_empty(2 * n_slots * n_histograms + n_members * CATEGORY_ROOM, np.int64),
+        pool=aligned_empty(2 * n_slots * n_histograms + n_members * SCAN_ROOM, np.int64),
         free=np.zeros(n_histograms, np.int64),
         n_uncommon=np.zeros(n_histograms * len(columns), np.int32),
         tally=tally,

@@ -29,7 +29,7 @@ from widemargin.trees.growth_state import (
     TOUCHED,
     Workspace,
 )
-from widemargin.trees.growth_tasks import KEYS_PER_PART, N_BYTES, can_split, category_room, run_task
+from widemargin.trees.growth_tasks import KEYS_PER_PART, N_BYTES, can_split, run_task, scan_room
 from widemargin.trees.histogram import scale_to_fit
 from widemargin.trees.intrinsics import put
 from widemargin.trees.nodes import NUMERIC, clear_split
@@ -182,7 +182,7 @@ def _consider(columns: Any, w: Workspace, index: int, side: int) -> None:
     node.gain, node.column, direction, node.bin = read_key(key)
     column = columns[node.column]
     at = node.histogram * s.histogram_size + 2 * column.slot
-    describe_split(w.pool, at, column, direction, node, s, category_room(w, 0), w.sets, index * N_BYTES)
+    describe_split(w.pool, at, column, direction, node, s, scan_room(w, 0), w.sets, index * N_BYTES)
     rank = s.n_open
     while s.best_first and rank > 0:
         other = w.open[rank - 1]

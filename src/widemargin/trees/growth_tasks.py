@@ -6,8 +6,9 @@ import numpy as np
 
 from widemargin._runtime.atomics import fetch_add
 from widemargin._runtime.jit import inlined
-from widemargin._runtime.simd import count_bits, element, lane, largest, load, mask_from_bits, prefetch, splat, store
+from widemargin._runtime.simd import element, lane, largest, load, prefetch, splat
 from widemargin.trees.binning import BinnedTable
+from widemargin.trees.compressing import HAS_COMPRESS, store_kept
 from widemargin.trees.growth_state import (
     G_SUM,
     H_SUM,
@@ -24,9 +25,9 @@ from widemargin.trees.growth_state import (
     Workspace,
 )
 from widemargin.trees.histogram import PREFETCH_ROWS, accumulate, add_rows, clear_tally, move_tally, quantise
-from widemargin.trees.intrinsics import HAS_COMPRESS, as_int, compress, put
+from widemargin.trees.intrinsics import as_int, put
 from widemargin.trees.nodes import LEAF
-from widemargin.trees.splitting import CATEGORY_ROOM, scan_column
+from widemargin.trees.splitting import SCAN_ROOM, scan_column
 
 KEYS_PER_PART = 8  # One cache line.
 N_BYTES = 256
@@ -100,9 +101,7 @@ def _partition(table: BinnedTable, w: Workspace, member: int, first: int, count:
         for index in range(_BLOCK):
             found = element(bins, start + as_int(element(order, block + index)) * stride)
             lefts |= as_int(element(routing, as_int(found))) << index
-        store(sides, left, compress(rows, mask_from_bits(lefts, _BLOCK)))
-        store(sides, right, compress(rows, mask_from_bits(~lefts, _BLOCK)))
-        left, right = left + count_bits(lefts), right + _BLOCK - count_bits(lefts)
+        left, right = store_kept(sides, left, rows, lefts), store_kept(sides, right, rows, lefts ^ (1 << _BLOCK) - 1)
     for index in range(rest, first + count):
         row = element(order, index)
         goes_left = as_int(element(routing, as_int(element(bins, start + as_int(row) * stride))))
@@ -124,8 +123,8 @@ def can_split(node: Any, s: Any) -> bool:
 
 
 @inlined
-def category_room(w: Workspace, member: int) -> int:
-    return len(w.pool) - (member + 1) * CATEGORY_ROOM
+def scan_room(w: Workspace, member: int) -> int:
+    return len(w.pool) - (member + 1) * SCAN_ROOM
 
 
 @inlined
@@ -152,7 +151,7 @@ def _scan_part(columns: Any, w: Workspace, member: int, part: int) -> None:
         put(n_uncommon, own + index, count)
     for side in range(1 if s.large == NONE else 2):
         node, best = w.work[s.large if side else s.small], splat(0.0, w.keys)
-        counts, usable, room = node.histogram * len(columns), side * w.groups.shape[1], category_room(w, member)
+        counts, usable, room = node.histogram * len(columns), side * w.groups.shape[1], scan_room(w, member)
         for index in range(first, stop if can_split(node, s) else first):
             column = columns[np.uint64(index)]
             if element(n_uncommon, counts + index) >= s.min_leaf and element(w.usable, usable + column.feature):

@@ -10,10 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from widemargin._runtime.simd import CPU_FEATURES, Vector, address_of, call_llvm
+from widemargin._runtime.simd import Vector, address_of
 
-# Without its own instruction, `compress` is correct but slower than a scalar loop.
-HAS_COMPRESS = "+avx512f" in CPU_FEATURES
 # In compiled code, `int` would leave a narrow or unsigned integer as it is.
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
@@ -29,16 +27,21 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.none(array, types.intp, array.dtype), generate) if array.mutable and array.layout != "A" else None
 
 
-def _picker(picks: list[int]) -> Any:
+def _picker(picks: list[int], n_vectors: int = 1) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
-    return lambda context, builder, _, values: builder.shuffle_vector(values[0], values[-1], mask)
+    return lambda context, builder, _, values: builder.shuffle_vector(values[0], values[n_vectors - 1], mask)
+
+
+def reordering(picks: list[int]) -> Any:
+    """An intrinsic that gives ``vector[picks]``."""
+    return intrinsic(lambda _, vector: (vector(vector), _picker(picks)))
 
 
 @intrinsic
 def interleave(_: Any, first: Any, second: Any) -> Any:
     """The vector first[0], second[0], first[1], second[1], ..."""
     picks = [lane + half for lane in range(first.lanes) for half in (0, first.lanes)]
-    return Vector(first.dtype, len(picks))(first, first), _picker(picks)
+    return Vector(first.dtype, len(picks))(first, first), _picker(picks, n_vectors=2)
 
 
 @intrinsic
@@ -47,15 +50,23 @@ def repeat_last_pair(_: Any, vector: Any) -> Any:
     return vector(vector), _picker([vector.lanes - 2 + lane % 2 for lane in range(vector.lanes)])
 
 
-@intrinsic
-def compress(_: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where `mask` holds, moved to the front in order, and then zeros."""
+@intrinsic(prefer_literal=True)
+def every_fourth(_: Any, words: Any, first: Any) -> Any:
+    """``words[first::4]`` of four registers, in the order that needs no move between their 16-byte parts."""
+    if not isinstance(first, types.IntegerLiteral):
+        return None
+    lanes = words.lanes // 4
+    picks = [first.literal_value + part + lanes * register for part in range(0, lanes, 4) for register in range(4)]
+    return Vector(words.dtype, lanes)(words, first), _picker(picks)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name = f"experimental.vector.compress.{vector.suffix}"
-        return call_llvm(builder, name, vector.llvm, [*values, vector.llvm(None)])
 
-    return vector(vector, mask), generate
+@intrinsic(prefer_literal=True)
+def alternate(_: Any, first: Any, second: Any, run: Any) -> Any:
+    """Runs of this many lanes from each vector in turn, all in their own places: one blend."""
+    if not isinstance(run, types.IntegerLiteral):
+        return None
+    picks = [lane + first.lanes * (lane // run.literal_value % 2) for lane in range(first.lanes)]
+    return first(first, first, run), _picker(picks, n_vectors=2)
 
 
 @intrinsic

@@ -12,8 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin._runtime.jit import compiled, inlined
-from widemargin._runtime.simd import VECTOR_BYTES, convert, element, lane, load, splat, store, where
-from widemargin.trees.intrinsics import as_int, put
+from widemargin._runtime.simd import (
+    VECTOR_BYTES,
+    convert,
+    element,
+    lane,
+    load,
+    prefetch,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from widemargin.trees.intrinsics import alternate, as_int, put, reordering
 from widemargin.trees.matrix import Matrix, prefetch_value, stored_value, value_at
 from widemargin.trees.nodes import CODES_PER_SET, LEAF, NUMERIC
 
@@ -30,6 +41,11 @@ _MOST_TILED_NODES = 64 * _LANES
 FEWEST_TILED_ROWS = 6
 # The parts of the room for labels, when it is used for walking.
 _AT, _ROW, _WALKING, LABEL_ROOM = range(0, 4 * TILE_ROWS, TILE_ROWS)
+# Without mask registers, packing eight comparisons in order takes twice as long as blending them, which shuffles them.
+_PLACES = [
+    row if _LANES == 8 else row % _LANES * 8 + (0, 4, 2, 6, 1, 5, 3, 7)[row // _LANES] for row in range(TILE_ROWS)
+]
+_in_row_order = reordering(_PLACES)
 _LARGEST = float(np.finfo(np.float64).max)
 
 # One split, and one label's leaf. `column` counts in the tile, where the second copy of a column has NaN on the right.
@@ -138,6 +154,31 @@ def _test_categories(node: Any, sets: Sets, tile: Floats, source: int, target: i
 
 
 @inlined
+def _marks(tile: Floats, at: int, register: int, threshold: float) -> Any:
+    above = load(tile, at + register * _LANES) > threshold
+    return reinterpret(where(above, splat(-1, np.int64), 0), np.uint8)
+
+
+@inlined
+def _marks_of_four(tile: Floats, at: int, threshold: float) -> Any:
+    first = alternate(_marks(tile, at, 0, threshold), _marks(tile, at, 1, threshold), 4)
+    return alternate(first, alternate(_marks(tile, at, 2, threshold), _marks(tile, at, 3, threshold), 4), 2)
+
+
+@inlined
+def _rows_above(tile: Floats, at: int, threshold: float) -> Any:
+    """Which rows of a tile's column exceed a threshold, in the order of `_PLACES`."""
+    if _LANES == 8:
+        return load(tile, at, TILE_ROWS) > threshold
+    return (
+        reinterpret(
+            alternate(_marks_of_four(tile, at, threshold), _marks_of_four(tile, at + 4 * _LANES, threshold), 1), np.int8
+        )
+        < 0
+    )
+
+
+@inlined
 def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: int, tile: Floats, out: Integers) -> None:
     # A label is even, and at most _MOST_TILED_NODES, so its half fits a byte.
     labels = splat(0, np.uint8, TILE_ROWS)
@@ -148,9 +189,9 @@ def _label_rows(nodes: Records, sets: Sets, steps: Records, first: int, stop: in
         if step.node != NUMERIC:
             _test_categories(nodes[step.node], sets, tile, at, spare)
             at, threshold = spare, 0.5
-        moves = (labels == step.label >> 1) & (load(tile, at, TILE_ROWS) > threshold)
+        moves = (labels == step.label >> 1) & _rows_above(tile, at, threshold)
         labels = where(moves, step.right >> 1, labels)
-    store(out, 0, convert(labels, out) * 2)
+    store(out, 0, convert(_in_row_order(labels), out) * 2)
 
 
 @inlined
@@ -159,10 +200,10 @@ def _add_stump(step: Any, left: Any, right: Any, tile: Floats, scores: Floats, f
     at, threshold, left_value, right_value = step.column * TILE_ROWS, step.threshold, left.value, right.value
     on_left, on_right = left.output * scores.shape[1] + first, right.output * scores.shape[1] + first
     for row in range(0, TILE_ROWS, _LANES):
-        goes_right, before = load(tile, at + row) > threshold, load(scores, on_left + row)
-        store(scores, on_left + row, where(goes_right, before, before + left_value))
-        before = load(scores, on_right + row)
-        store(scores, on_right + row, where(goes_right, before + right_value, before))
+        # Choosing between the sum and the old score would make a masked store, which AMD's AVX2 runs very slowly.
+        goes_right = load(tile, at + row) > threshold
+        store(scores, on_left + row, load(scores, on_left + row) + where(goes_right, splat(0.0, tile), left_value))
+        store(scores, on_right + row, load(scores, on_right + row) + where(goes_right, splat(right_value, tile), 0.0))
 
 
 @inlined
@@ -176,20 +217,23 @@ def _walk(matrix: Matrix, forest: Any, rows: Any, trees: Any, room: Integers) ->
             put(room, _AT + n_walkers, root)
             put(room, _ROW + n_walkers, row)
             put(room, _WALKING + n_walking, n_walkers)
-            n_walkers, n_walking = n_walkers + 1, n_walking + (element(starts, tree + 1) > root + 1)
+            n_walkers, n_walking = n_walkers + 1, n_walking + 1
+            prefetch(links, root)
     while n_walking:
         n_before, n_walking = n_walking, 0
         for place in range(n_before):
             walker = element(room, _WALKING + place)
-            at = np.uint64(element(room, _AT + walker))
-            link = links[at]
-            value = value_at(matrix, element(room, _ROW + walker), link.feature)
+            at = element(room, _AT + walker)
+            link = links[np.uint64(at)]
+            is_split = link.feature != LEAF
+            value = value_at(matrix, element(room, _ROW + walker), max(link.feature, 0))
             child = link.left + (value > link.threshold)
-            if link.left < 0 or value != value:
-                child = abs(link.left) + _goes_right(nodes[at], sets, value)
-            put(room, _AT + walker, child)
+            if (link.left < 0 or value != value) and is_split:
+                child = abs(link.left) + _goes_right(nodes[np.uint64(at)], sets, value)
+            prefetch(links, child)
+            put(room, _AT + walker, child if is_split else at)
             put(room, _WALKING + n_walking, walker)
-            n_walking += links[np.uint64(child)].feature != LEAF
+            n_walking += is_split
 
 
 @compiled(_nrt=False)

@@ -21,6 +21,7 @@ from widemargin._runtime.simd import (
     element,
     fma,
     lane_numbers,
+    largest,
     load,
     maximum,
     minimum,
@@ -30,6 +31,7 @@ from widemargin._runtime.simd import (
 )
 from widemargin.trees.intrinsics import as_int, float_bits, float_from_bits, put
 from widemargin.trees.nodes import NUMERIC
+from widemargin.trees.screening import BLOCK, BOUND_ROOM, bound_gains, bound_to_reach, span_reaching
 
 Integers = NDArray[np.int64]
 
@@ -38,10 +40,13 @@ _HALVES_OFFSET = 2.0**84 + 2.0**63 + 2.0**52
 _CODE_MASK = (1 << 31) - 1
 # A gain this small beside H p**2 is the rounding of equal gradients.
 _NOISE = 1e-24
-# A thread's room for ordering categories: running sums from both ends, the bins in order, and their ratios.
+# AVX-512 converts and masks 64-bit lanes so cheaply that it works out every gain.
+_FEWEST_SCREENED = 257 if LANES == 8 else 3 * BLOCK
+_NEAR_THE_TOP = 0.998
+# A thread's room: for ordering categories, running sums from both ends, the bins and their ratios; then the bounds.
 _HALF = 2 * (128 + LANES)
-_ORDER, _RATIOS = 2 * _HALF, 2 * _HALF + 256
-CATEGORY_ROOM = _RATIOS + 256
+_ORDER, _RATIOS, _BOUNDS = 2 * _HALF, 2 * _HALF + 256, 2 * _HALF + 512
+SCAN_ROOM = _BOUNDS + BOUND_ROOM
 
 
 @inlined
@@ -94,6 +99,26 @@ def _scan(
         keys = ((reinterpret(gain, np.int64) + (1 << 30)) | _CODE_MASK) - (bins + code)
         best = maximum(where(valid, reinterpret(keys, np.float64), 0.0), best)
     return best
+
+
+@inlined
+def _scan_promising(
+    pool: Integers, at: int, count: int, code: int, g0: int, h0: int, sign: int, node: Any, s: Any, room: int, best: Any
+) -> Any:
+    """The same, first where the bounds are highest, and then wherever they still reach the best gain."""
+    screened = count >= _FEWEST_SCREENED
+    untried = bound_gains(pool, at, count, g0, h0, node, s, room) if screened else 0.0
+    first, stop, share = 0, count, _NEAR_THE_TOP
+    while True:
+        if screened:
+            needed = bound_to_reach(largest(best), node, s)
+            if untried < needed:
+                return best
+            first, stop = span_reaching(pool, room, count, max(share * untried, needed))
+            untried, share = share * untried, 0.0
+        best = _scan(pool, at + 2 * first, stop - first, code + first, g0, h0, sign, node, s, best)
+        if not screened:
+            return best
 
 
 @inlined
@@ -164,7 +189,8 @@ def scan_column(pool: Integers, at: int, index: int, column: Any, node: Any, s: 
                 0,
                 0,
             )
-        best = _scan(pool, start, count, index << 9 | direction << 8, g, h, column.monotonic, node, s, best)
+        code, sign = index << 9 | direction << 8, column.monotonic
+        best = _scan_promising(pool, start, count, code, g, h, sign, node, s, room + _BOUNDS, best)
     return best
 
 
