@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin._estimator.tables import numeric_table, plain_frame_names, require_finite
@@ -23,6 +25,18 @@ class Estimator(BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         # Reading the constructor's signature would be a tenth of a small fit.
         return list(super()._get_param_names())
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        parameters = signature(cls.__init__).parameters
+        return {name: parameters[name].default for name in cls._get_param_names()}
+
+    def _validate_params(self) -> None:
+        # Checking the defaults as well would be a fifth of a small fit.
+        values = ((name, getattr(self, name), default) for name, default in self._defaults().items())
+        changed = {name: value for name, value, default in values if value is not default}
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def _require_fit(self) -> None:
         # scikit-learn's check takes as long as predicting a row.

@@ -93,12 +93,13 @@ class Matrix:
         return self._add_up(kernels.gram_diagonal, self._parts, np.zeros(self.width + 1), scales)
 
     def accumulate(self, scales: np.ndarray, out: np.ndarray, gram_scales: np.ndarray, gram: np.ndarray) -> None:
+        # Where few rows change, choosing a method would take as long as the work.
+        few = _BLAS_START_UP / (self.entries_per_row**2 + 1)
+        if len(self._parts) == 1 and kernels.accumulate_few(self.rows, scales, out, gram_scales, gram.ravel(), few):
+            return
         self._add_up(kernels.combine, self._parts, out, scales)
         n_changed = int(np.count_nonzero(gram_scales))
         own_work, blas_work = n_changed * self.entries_per_row**2, n_changed * gram.size / _BLAS_ADVANTAGE
-        if own_work < _BLAS_START_UP:  # choosing would take as long as the work
-            kernels.add_outer_products(self.rows, 0, self.n_rows, gram_scales, gram.ravel())
-            return
         kernel = _add_gram_by_blas if blas_work + _BLAS_START_UP + 4 * gram.size < own_work else None
         n_parts = min(own_work, blas_work) // max(4 * _ENTRIES_PER_PART, 16 * gram.size)
         parts = self._split(min(int(n_parts), max(2, _PARTIAL_GRAM_BYTES // gram.nbytes)))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from widemargin._runtime.jit import compiled, inlined
 from widemargin.svm.linear.budget import OVERFLOW, Budget
 from widemargin.svm.linear.design import Design
 from widemargin.svm.linear.springs import RowState, Springs
@@ -29,9 +30,19 @@ def upper_factor(matrix: np.ndarray) -> np.ndarray:
     return factor
 
 
-def _bias_curvature(curved_total: float, springs: Springs) -> float:
+@inlined
+def _bias_curvature(curved_total: float, stiffness: float, any_cost: float) -> float:
     """With no curved row the objective is linear in the bias. Any curvature will do: the line search sets the step."""
-    return springs.stiffness * (curved_total if curved_total > 0 else float(springs.cost[0]))
+    return stiffness * (curved_total if curved_total > 0 else any_cost)
+
+
+@compiled
+def _fill_hessian(gram: np.ndarray, stiffness: float, ridge: float, any_cost: float, hessian: np.ndarray) -> None:
+    for i in range(len(gram)):
+        for j in range(len(gram)):
+            hessian[i, j] = stiffness * gram[i, j]
+        hessian[i, i] += ridge
+    hessian[-1, -1] = _bias_curvature(gram[-1, -1], stiffness, any_cost)
 
 
 class FactoredHessian:
@@ -54,12 +65,10 @@ class FactoredHessian:
         design.accumulate(changes.beta, pull, (state if afresh else changes).curved_cost, self.gram)
 
     def solve(self, design: Any, springs: Springs, state: RowState, right: np.ndarray, budget: Budget) -> np.ndarray:
-        hessian = springs.stiffness * self.gram
-        if design.penalty is None:
-            hessian.ravel()[:: len(hessian) + 1] += 1.0
-        else:
+        hessian = np.empty_like(self.gram)
+        _fill_hessian(self.gram, springs.stiffness, float(design.penalty is None), springs.cost[0], hessian)
+        if design.penalty is not None:
             hessian += design.penalty
-        hessian[-1, -1] = _bias_curvature(self.gram[-1, -1], springs)
         return dpotrs(upper_factor(hessian), right)[0]
 
 
@@ -76,7 +85,7 @@ class ImplicitHessian:
         curved, scales = design.take(picked), springs.stiffness * state.curved_cost[picked]
         diagonal = curved.gram_diagonal(scales)
         ridge = np.ones_like(diagonal)
-        ridge[-1] = 0.0 if diagonal[-1] else _bias_curvature(0.0, springs)
+        ridge[-1] = 0.0 if diagonal[-1] else _bias_curvature(0.0, springs.stiffness, springs.cost[0])
         preconditioner = 1 / (ridge + _DIAGONAL_SHARE * diagonal)
 
         solution, residual = np.zeros_like(right), right.copy()

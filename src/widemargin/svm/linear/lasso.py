@@ -82,11 +82,22 @@ class _Lasso:
         return bool(_sweeps(self.matrix.rows, *arrays, n_sweeps, accuracy))
 
 
+@compiled
+def _eliminate_bias(gram: np.ndarray, means: np.ndarray, hessian: np.ndarray) -> None:
+    """Fill in the curved rows' `means` and their centred `hessian`, which coordinate descent needs."""
+    total = gram[-1, -1]
+    for i in range(len(means)):
+        means[i] = gram[-1, i] / total if total else 0.0
+    for i in range(len(means)):
+        for j in range(len(means)):
+            hessian[i, j] = 2 * (gram[i, j] - total * means[j] * means[i])
+        hessian[i, i] = abs(hessian[i, i]) + _DAMPING * abs(gram[i, i]) + 1e-100
+
+
 def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray, accuracy: float) -> np.ndarray:
-    """The minimum of the model. Eliminating the bias centres the features, which coordinate descent needs."""
-    means = gram[-1, :-1] / (gram[-1, -1] or 1.0)
-    hessian = 2 * (gram[:-1, :-1] - gram[-1, -1] * means * means[:, np.newaxis])
-    hessian.ravel()[:: len(hessian) + 1] = np.abs(hessian.diagonal()) + _DAMPING * np.abs(gram.diagonal()[:-1]) + 1e-100
+    """The minimum of the model."""
+    means, hessian = np.empty(len(gram) - 1), np.empty((len(gram) - 1, len(gram) - 1))
+    _eliminate_bias(gram, means, hessian)
     columns = upper_factor(hessian).T
     lasso = _Lasso(columns, np.ones(len(means)), downhill[:-1] - downhill[-1] * means, weights[:-1])
     for _ in range(_MOST_CALLS):
@@ -101,8 +112,10 @@ def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray
             change /= max(1.0, (-change / current).max())
             lasso.weights[used] += change
             lasso.moves += change @ used_columns
-    bias_change = downhill[-1] / (2 * gram[-1, -1] or 1.0) - means @ (lasso.weights - weights[:-1])
-    return np.concatenate([lasso.weights, weights[-1:] + bias_change])
+    target = weights.copy()
+    target[:-1] = lasso.weights
+    target[-1] += downhill[-1] / (2 * gram[-1, -1] or 1.0) - means.dot(lasso.weights - weights[:-1])
+    return target
 
 
 def _working_set_target(
@@ -146,21 +159,37 @@ def solve_l1(X: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool)
     return _minimise(columns, matrix, loss, budget, factored, weights, budget.tol)
 
 
+@compiled
+def _violation(pull: np.ndarray, weights: np.ndarray) -> float:
+    """How far the furthest subgradient is from zero."""
+    worst = abs(pull[-1])
+    for j in range(len(weights) - 1):
+        worst = max(worst, abs(pull[j]) - 1 if weights[j] == 0 else abs(pull[j] - np.sign(weights[j])))
+    return worst
+
+
+@compiled
+def _penalty_change(weights: np.ndarray, direction: np.ndarray, step: float) -> float:
+    change = 0.0
+    for j in range(len(weights) - 1):
+        change += abs(weights[j] + step * direction[j]) - abs(weights[j])
+    return change
+
+
 def _minimise(
     columns: Any, matrix: Matrix, loss: Loss, budget: Budget, factored: bool, weights: np.ndarray, tol: float
 ) -> Solution:
     state, changes = (RowState(*np.zeros((3, matrix.n_rows))) for _ in range(2))
     state, pull = state._replace(scores=matrix.multiply(weights)), np.zeros_like(weights)
     springs, hessian = springs_for(loss, state.beta, np.inf), FactoredHessian(matrix.width if factored else 0)
-    objective, step = measure(loss, state.scores, state.beta)[0] + np.abs(weights[:-1]).sum(), 0.0
+    total_loss, penalty, step = measure(loss, state.scores, state.beta)[0], np.abs(weights[:-1]).sum(), 0.0
     while True:
         n_curved, n_switched = advance(springs, state, step, changes)
         if factored:
             hessian.follow(matrix, state, changes, pull, n_curved, n_switched)
         else:
             pull = matrix.combine(state.beta)
-        excess = np.where(weights == 0, np.abs(pull) - 1, np.abs(pull - np.sign(weights)))
-        violation = max(excess[:-1].max(), abs(pull[-1]))
+        violation = _violation(pull, weights)
         if violation <= tol or budget.is_spent:
             return Solution(weights, state.beta, bool(violation <= tol))
 
@@ -171,13 +200,13 @@ def _minimise(
         else:
             target = _working_set_target(columns, matrix.rows.constant, state, pull, weights, accuracy)
         direction = target - weights
-        promised = pull @ direction - (np.abs(target[:-1]) - np.abs(weights[:-1])).sum()
-        changes = changes._replace(scores=matrix.multiply(direction))
+        promised = pull.dot(direction) - _penalty_change(weights, direction, 1.0)
+        changes, objective = RowState(matrix.multiply(direction), *changes[1:]), total_loss + penalty
         for step in _STEPS:
-            trial = weights + step * direction
-            value = measure(loss, state.scores + step * changes.scores, state.beta)[0] + np.abs(trial[:-1]).sum()
-            if value <= objective - _SUFFICIENT_DECREASE * step * promised:
+            total_loss = measure(loss, state.scores + step * changes.scores, state.beta)[0]
+            trial_penalty = penalty + _penalty_change(weights, direction, step)
+            if total_loss + trial_penalty <= objective - _SUFFICIENT_DECREASE * step * promised:
                 break
-        if not value < objective:  # rounding hides any further gain
+        if not total_loss + trial_penalty < objective:  # rounding hides any further gain
             return Solution(weights, state.beta, bool(promised <= budget.relative_gap * objective))
-        weights, objective = trial, value
+        weights, penalty = weights + step * direction, trial_penalty

@@ -14,7 +14,7 @@ from widemargin.svm.linear.budget import OVERFLOW, SMALLEST_GAP, Budget, Solutio
 from widemargin.svm.linear.design import Design, penalise
 from widemargin.svm.linear.hessian import FactoredHessian, ImplicitHessian
 from widemargin.svm.linear.loss import Loss, measure, rows_in_play
-from widemargin.svm.linear.springs import RowState, Springs, advance, line_search, springs_for
+from widemargin.svm.linear.springs import RowState, Springs, advance, springs_for, take_step
 
 _FIRST_STIFFNESS = 0.5  # times 1 / unit, as are the next two; every row starts curved, as in least squares
 _WARM_STIFFNESS = 4.0
@@ -154,7 +154,7 @@ class _Newton:
 
     def _minimise(self, design: Design, springs: Springs, state: RowState, accuracy: float) -> float:
         changes = RowState(np.zeros(design.n_rows), np.empty(design.n_rows), np.empty(design.n_rows))
-        self._follow(design, springs, state, 0.0, changes)
+        self.hessian.follow(design, state, changes, self.pull, *advance(springs, state, 0.0, changes))
         promised = np.inf
         while promised > accuracy and not self.budget.is_spent:
             self.budget.spent += 1
@@ -167,14 +167,10 @@ class _Newton:
                 return 0.0
             changes = RowState(design.multiply(direction), changes.beta, changes.curved_cost)
             curvature = float(direction.dot(penalise(design, direction)))
-            step, slope = line_search(springs, state, changes.scores, -promised, curvature, np.inf)
-            self.weights += step * direction
-            n_switched = self._follow(design, springs, state, step, changes)
+            step, slope, n_curved, n_switched = take_step(
+                springs, state, changes, self.weights, direction, -promised, curvature
+            )
+            self.hessian.follow(design, state, changes, self.pull, n_curved, n_switched)
             if step == 0 or (self.hessian.is_exact and step == 1 and n_switched == 0 and abs(slope) < 1e-6 * promised):
                 return 0.0 if step else promised
         return promised
-
-    def _follow(self, design: Design, springs: Springs, state: RowState, step: float, changes: RowState) -> int:
-        n_curved, n_switched = advance(springs, state, step, changes)
-        self.hessian.follow(design, state, changes, self.pull, n_curved, n_switched)
-        return n_switched

@@ -153,6 +153,20 @@ def add_outer_products(rows: Rows, first: int, last: int, scales: np.ndarray, gr
 
 
 @compiled
+def accumulate_few(
+    rows: Rows, scales: np.ndarray, out: np.ndarray, gram_scales: np.ndarray, gram: np.ndarray, most: float
+) -> bool:
+    """`combine` and `add_outer_products` on all rows, unless over `most` have a Gram scale. Say whether it did."""
+    n_rows, n_changed = len(rows.starts), 0
+    for i in range(n_rows):
+        n_changed += gram_scales[i] != 0
+    if n_changed <= most:
+        combine(rows, np.int64(0), n_rows, scales, out)
+        add_outer_products(rows, np.int64(0), n_rows, gram_scales, gram)
+    return n_changed <= most
+
+
+@compiled
 def gather(rows: Rows, picked: np.ndarray, scales: np.ndarray, block: np.ndarray) -> None:
     """Fill the flat `block` with the rows `sqrt(|scales[i]|) * x_i` for `i` in `picked`."""
     size = rows.width + 1

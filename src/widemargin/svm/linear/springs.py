@@ -71,15 +71,33 @@ def advance(springs: Springs, state: RowState, step: float, changes: RowState) -
     return n_curved, n_switched
 
 
+@compiled
+def take_step(
+    springs: Springs,
+    state: RowState,
+    changes: RowState,
+    weights: np.ndarray,
+    direction: np.ndarray,
+    slope: float,
+    penalty_curvature: float,
+) -> tuple[float, float, int, int]:
+    """Move the weights and the state to the minimum along a direction. Return the step, the slope, and the counts."""
+    step, slope = _line_search(springs, state, changes.scores, slope, penalty_curvature)
+    for j in range(len(weights)):
+        weights[j] += step * direction[j]
+    n_curved, n_switched = advance(springs, state, step, changes)
+    return step, slope, n_curved, n_switched
+
+
 @compiled(fastmath=REORDERED_SUMS)
-def line_search(
-    springs: Springs, state: RowState, moves: np.ndarray, slope: float, penalty_curvature: float, longest: float
+def _line_search(
+    springs: Springs, state: RowState, moves: np.ndarray, slope: float, penalty_curvature: float
 ) -> tuple[float, float]:
     """Minimise along a direction that changes the scores by `moves`; return the step and the slope there.
 
     The slope is piecewise linear and rising, so Newton's method within a bracket finds its zero in a few passes.
     """
-    low, high, step, slope_here = 0.0, longest, 1.0, slope
+    low, high, step, slope_here = 0.0, np.inf, 1.0, slope
     for _ in range(_MOST_TRIALS):
         work = curvature = 0.0
         for i in range(len(moves)):
@@ -87,7 +105,7 @@ def line_search(
             work += (beta - state.beta[i]) * moves[i]
             curvature += curved_cost * moves[i] * moves[i]
         slope_here = slope + step * penalty_curvature - work
-        if abs(slope_here) <= -_FLAT_ENOUGH * slope or (slope_here < 0 and step >= longest):
+        if abs(slope_here) <= -_FLAT_ENOUGH * slope:
             return step, slope_here
         if slope_here < 0:
             low = step
