@@ -1,7 +1,5 @@
 """The inputs and flags that both cascade trainers are given, and a way to measure either as a process."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -25,6 +25,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if "import onnxruntime" in page.read_text("utf-8"):
+        pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "__main__"}

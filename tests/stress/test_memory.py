@@ -34,7 +34,7 @@ class _MallocCounts(ctypes.Structure):
 
 
 def in_use():
-    sys._clear_type_cache()  # It holds up to some thousand names.
+    sys._clear_internal_caches()  # It holds up to some thousand names.
     gc.collect()
     _LIBC.mallinfo2.restype = _MallocCounts
     counts = _LIBC.mallinfo2()

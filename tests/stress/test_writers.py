@@ -135,7 +135,7 @@ def has_unnamed_files(folder):
     """Where a file cannot be written without a name, a kill leaves a hidden, partial one."""
     try:
         os.close(os.open(folder, os.O_TMPFILE | os.O_WRONLY))
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         return False
     return True
 

@@ -1,22 +1,16 @@
 """Independent tasks through joblib: on local threads, or on Dask when that backend is active."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from widemargin._runtime.threads import thread_count
-
-Data = TypeVar("Data")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 
 
-class Shared(Generic[Data]):
+class Shared[Data]:
     """Data that reaches each worker once, however many calls of `map_tasks` use it.
 
     Don't change the data afterwards. The workers drop it when this object is collected.
@@ -34,7 +28,7 @@ class Shared(Generic[Data]):
         return str(self._stored.name)
 
 
-def map_tasks(
+def map_tasks[Data, Item, Result](
     function: Callable[[Data, Item], Result],
     shared: Data | Shared[Data],
     items: Iterable[Item],

@@ -12,10 +12,7 @@ from functools import cache
 from itertools import pairwise
 from numbers import Integral
 from threading import Lock
-from typing import Any, TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from typing import Any
 
 # joblib and Dask set these in their workers, to share the cores out.
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -43,7 +40,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, _usable_cores() - 1), thread_name_prefix="widemargin")
 
 
-def run_tasks(function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> list[Result]:
+def run_tasks[Task, Result](function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> list[Result]:
     """Return ``[function(task) for task in tasks]``, computed on up to ``n_threads`` threads.
 
     Tasks start in order. After an error or Ctrl-C no new one starts, so keep each well under half a second.

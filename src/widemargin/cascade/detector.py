@@ -55,7 +55,7 @@ class Detector:
     cascade: Cascade
     verifier: Verifier | None = None
     min_score: float | None = None
-    training: "Training | None" = None
+    training: "Training | None" = None  # noqa: UP037, since inspect.signature would look the name up
 
     def __post_init__(self) -> None:
         if not isinstance(self.cascade, Cascade):
@@ -67,7 +67,7 @@ class Detector:
             raise ValueError("the verifier was made for a window of another size")
 
     @classmethod
-    def load(cls, source: str | os.PathLike[str]) -> "Detector":
+    def load(cls, source: str | os.PathLike[str]) -> Detector:
         """Open a built-in model (``"face"``), an OpenCV cascade (``.xml`` or ``.xml.gz``), or a file of ours."""
         path = BUILT_IN.get(source, source) if isinstance(source, str) else source
         if not os.path.exists(path):
@@ -197,7 +197,7 @@ class Detector:
         return {"cascade": self.cascade.to_state(), "verifier": verifier, "min_score": self.min_score}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Detector":
+    def _from_state(cls, state: dict[str, Any]) -> Detector:
         verifier = None if state["verifier"] is None else Verifier(**state["verifier"])
         return cls(Cascade.from_state(state["cascade"]), verifier, state["min_score"])
 

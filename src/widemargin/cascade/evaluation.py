@@ -1,7 +1,5 @@
 """Running a detector over labelled pictures, and scoring it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from itertools import count

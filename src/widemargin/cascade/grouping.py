@@ -33,7 +33,7 @@ class Groups(NamedTuple):
         np.maximum.at(largest, self.labels, values)
         return largest[:-1]
 
-    def keep(self, kept: np.ndarray) -> "Groups":
+    def keep(self, kept: np.ndarray) -> Groups:
         """The groups for which the mask ``kept`` holds."""
         numbers = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
         return Groups(self.boxes[kept], self.members[kept], numbers[self.labels])

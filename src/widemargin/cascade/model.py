@@ -153,7 +153,7 @@ class Cascade:
         soft: bool = False,
         min_contrast: float = OPENCV_MIN_CONTRAST,
         step: int | None = None,
-    ) -> "Cascade":
+    ) -> Cascade:
         """Join stages whose trees index ``pool``. Only the features in use are kept, in the pool's order."""
         trees = [tree for stage in stages for tree in stage.trees]
 
@@ -191,7 +191,7 @@ class Cascade:
         return state | {"features": dict(vars(self.features))}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Cascade":
+    def from_state(cls, state: dict[str, Any]) -> Cascade:
         """The inverse of ``to_state``."""
         pool = state["features"]
         arguments: dict[str, Any] = state | {"features": LBPPool(**pool) if "cells" in pool else HaarPool(**pool)}

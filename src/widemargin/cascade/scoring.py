@@ -4,8 +4,6 @@ In each picture, detections are taken best first, and each claims the unclaimed 
 best. One that claims nothing is a false alarm; so is a second detection of the same object.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

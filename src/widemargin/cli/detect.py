@@ -91,8 +91,8 @@ def command(
 
 
 def _findings(
-    outcomes: Iterable["Outcome"], n_files: int, failures: list[Exception], report: Report
-) -> Iterator["Finding"]:
+    outcomes: Iterable[Outcome], n_files: int, failures: list[Exception], report: Report
+) -> Iterator[Finding]:
     """Pass results on, and report errors and progress on the way."""
     done, n_found = 0.0, 0
     for result, share in outcomes:

@@ -59,12 +59,14 @@ def command(
     """Train a model on a table, report its quality on held-out rows, and save it."""
     from widemargin._runtime.cluster import use_scheduler
     from widemargin.cli.compiling import compiling_ahead
+    from widemargin.io.compressed import OPENERS
     from widemargin.io.model_file import is_model_file, save
     from widemargin.tables import ReadOptions, fit_table
     from widemargin.tables.families import parse_settings
     from widemargin.tables.summary import summarise
 
-    out = out or Path(f"{Path(data.removeprefix('sample:').removesuffix('.gz').removesuffix('.bz2')).stem}.wm")
+    name = Path(data.removeprefix("sample:"))
+    out = out or Path(f"{Path(name.stem).stem if name.suffix.lower() in OPENERS else name.stem}.wm")
     check_outputs([out, report], [data, test])
     if out.is_file() and out.stat().st_size and not is_model_file(out):
         raise ValueError(f"{out} exists and is not a model, so it is left alone. Name another file with --out.")

@@ -1,7 +1,5 @@
 """LIBSVM's style of flags: a dash, a letter and its values, before the file names. A mistake is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

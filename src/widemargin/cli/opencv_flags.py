@@ -1,7 +1,5 @@
 """OpenCV 3.4's style of flags: one dash, a word, a value. Unlike OpenCV, a mistake is refused."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from difflib import get_close_matches

@@ -33,13 +33,14 @@ def command(
     """Predict each row of a table, as CSV. Columns are matched by name, and the file may be larger than memory."""
     from widemargin._runtime.cluster import use_scheduler
     from widemargin._runtime.files import atomic_write
+    from widemargin.io.compressed import OPENERS
     from widemargin.io.model_file import load
     from widemargin.tables import ReadOptions, TableModel
     from widemargin.tables.batches import predictions_as_csv
     from widemargin.tables.sources import iter_rows
 
     check_outputs([out], [model, data])
-    if out and out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".bz2", ".xz"):
+    if out and out.suffix.lower() in (".xlsx", ".parquet", *OPENERS):
         raise ValueError(f"Predictions are written as plain CSV, so name the output {out.with_suffix('.csv')}.")
     options = ReadOptions(separator, decimal, dates, header_row, sheet, encoding)
     fitted = load(model)

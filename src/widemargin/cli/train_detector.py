@@ -124,7 +124,7 @@ def command(
         _write_report(report, detector)
 
 
-def _write_report(path: Path, detector: "Detector") -> None:
+def _write_report(path: Path, detector: Detector) -> None:
     from widemargin.report import write_training_report
 
     training = detector.training

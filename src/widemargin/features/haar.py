@@ -74,11 +74,11 @@ class HaarPool:
     def __len__(self) -> int:
         return len(self.rects)
 
-    def take(self, indices: Any) -> "HaarPool":
+    def take(self, indices: Any) -> HaarPool:
         """The features at an array of indices or a slice."""
         return HaarPool(self.window, self.rects[indices], self.weights[indices], self.tilted[indices])
 
-    def checked(self) -> "HaarPool":
+    def checked(self) -> HaarPool:
         """A read-only copy in the right types. Raises ValueError unless every rectangle is within the window."""
         rects = checks.integers(self.rects, (len(self), 3, 4), "rectangles")
         weights = checks.reals(self.weights, (len(self), 3), "rectangle weights")

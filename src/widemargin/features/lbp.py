@@ -30,11 +30,11 @@ class LBPPool:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def take(self, indices: Any) -> "LBPPool":
+    def take(self, indices: Any) -> LBPPool:
         """The features at an array of indices or a slice."""
         return LBPPool(self.window, self.cells[indices])
 
-    def checked(self) -> "LBPPool":
+    def checked(self) -> LBPPool:
         """A read-only copy in the right types. Raises ValueError unless every grid is within the window."""
         pool = LBPPool(checked_window(self.window), checks.integers(self.cells, (len(self), 4), "rectangles"))
         checks.require_inside(pool.window, pool.cells, *pool.corners())

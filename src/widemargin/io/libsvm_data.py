@@ -3,8 +3,6 @@
 Rows are kept sparse, and nothing here allocates by the size of an index.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

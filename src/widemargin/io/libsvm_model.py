@@ -1,7 +1,5 @@
 """LIBSVM model files: lines of `keyword values`, the line `SV`, then a support vector a line after its coefficients."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import warnings

@@ -1,7 +1,5 @@
 """`svm-scale`'s linear maps of the features and targets, and the range files that record them."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 A number that `decimals` cannot settle is checked here, and left for Python to convert.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

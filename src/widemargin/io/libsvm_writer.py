@@ -1,7 +1,5 @@
 """Rows as LIBSVM text, with values to six digits exactly as C's `%g` prints them, or with all that they need."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

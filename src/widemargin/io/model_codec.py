@@ -4,8 +4,6 @@ Null, booleans, finite numbers, strings and lists stand for themselves. Anything
 object with a single key that says what it is, such as `{"tuple": [1, 2]}`.
 """
 
-from __future__ import annotations
-
 import importlib
 import math
 import re

@@ -8,8 +8,6 @@ A class can be saved if it is listed in `CLASSES` and has `_to_state()` and `_fr
 The checksum catches damage, not malice, so `_from_state` must check whatever compiled code trusts.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

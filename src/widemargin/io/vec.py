@@ -4,8 +4,6 @@ Little-endian: int32 count, int32 pixels per sample, two int16 zeros; then for e
 byte and its pixels as int16, row by row. Width and height are not stored.
 """
 
-from __future__ import annotations
-
 import struct
 from os import PathLike
 from pathlib import Path

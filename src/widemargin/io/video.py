@@ -54,12 +54,10 @@ def _explained(path: str | os.PathLike[str], problem: str = "cannot be read as a
 @contextmanager
 def read_video(path: str | os.PathLike[str]) -> Iterator[Video]:
     """The first video stream of a file. Damage raises ValueError, naming the file, when it is reached."""
-    # Before version 19, which Python 3.11 lacks, PyAV fails on a title that is not UTF-8.
-    tags = {"metadata_errors": "ignore"} if int(_pyav().__version__.split(".")[0]) < 19 else {}
     with (
         _explained(path),
         open(path, "rb") as file,
-        _pyav().open(file, container_options=_CONTAINERS, **tags) as container,
+        _pyav().open(file, container_options=_CONTAINERS) as container,
     ):
         if not container.streams.video:
             raise ValueError(f"{path} has no video stream")

@@ -1,7 +1,5 @@
 """Building an ONNX graph by writing expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

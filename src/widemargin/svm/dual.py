@@ -62,7 +62,7 @@ class Dual:
     def groups(self) -> list[slice]:
         return [slice(start, stop) for start, stop in ((0, self.split), (self.split, len(self))) if start < stop]
 
-    def subset(self, members: Array) -> "Dual":
+    def subset(self, members: Array) -> Dual:
         """A copy of the problem over some variables, given in ascending order, with the others held still."""
         arrays = (array[members] for array in (self.rows, self.beta, self.gradient, self.lower, self.upper))
         rows, beta, gradient, lower, upper = arrays

@@ -59,7 +59,7 @@ class Gram(ABC):
         """The given rows as targets and as sources, until this thread's next call."""
         return self.targets(rows, resources), self.sources(rows)
 
-    def over(self, X: Any, resources: Resources) -> "Gram":
+    def over(self, X: Any, resources: Resources) -> Gram:
         """The same kernel, centring and layout over the rows of another canonical matrix."""
         raise NotImplementedError
 

@@ -45,7 +45,7 @@ class Pairs:
             margin_dual(self.rows[self.positions], self.signs, C * self.weights), self.signs, self.edges
         )
 
-    def without(self, is_held_out: Array) -> "Pairs":
+    def without(self, is_held_out: Array) -> Pairs:
         """The same problems once for each row of a mask over the variables. Those that it marks have no weight."""
         folds = copy(self)
         folds._lay_out(np.tile(self.class_sizes, len(is_held_out)))

@@ -4,16 +4,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from threading import local
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from widemargin._runtime.memory import aligned_empty
 from widemargin._runtime.threads import run_tasks, split_range
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # Work is counted in float32 multiply-adds, of which a core does about 1e11 a second.
 _WORTH_A_THREAD = 1.5e7
@@ -46,7 +43,9 @@ class Resources:
         if self._failures:
             raise CancelledError
 
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int) -> list[Result]:
+    def map[Task, Result](
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], n_threads: int
+    ) -> list[Result]:
         """Run tasks on threads. When one fails, the others stop at their next ``check_cancelled``."""
 
         def guarded(task: Task) -> Result:
@@ -74,10 +73,10 @@ class Resources:
         else:
             self.map(lambda part: function(*part), split_range(length, n_parts, multiple), n_threads)
 
-    def with_threads(self, n_threads: int) -> "Resources":
+    def with_threads(self, n_threads: int) -> Resources:
         """The same resources with fewer threads, for one of several problems that run side by side."""
         return replace(self, n_threads=max(1, n_threads))
 
-    def with_cache(self, cache_bytes: int) -> "Resources":
+    def with_cache(self, cache_bytes: int) -> Resources:
         """The same threads with a share of the cache, and buffers of their own that are freed with them."""
         return replace(self, cache_bytes=cache_bytes, _buffers=local())

@@ -34,7 +34,7 @@ class Solutions:
     is_exact: Array
 
     @classmethod
-    def unsolved(cls, dual: Dual, linear: Array, edges: Array) -> "Solutions":
+    def unsolved(cls, dual: Dual, linear: Array, edges: Array) -> Solutions:
         count = len(edges) - 1
         intercepts, gaps = np.zeros((2, count))
         return cls(
@@ -42,7 +42,7 @@ class Solutions:
         )
 
     @classmethod
-    def of_one(cls, solution: Solution) -> "Solutions":
+    def of_one(cls, solution: Solution) -> Solutions:
         edges, halts = np.array([0, len(solution.dual)]), [solution.halt]
         numbers = (np.array([each]) for each in (solution.intercept, solution.n_iter, solution.gap, solution.is_exact))
         intercepts, n_iter, gaps, is_exact = numbers
@@ -87,7 +87,7 @@ class Solutions:
         with np.errstate(invalid="ignore"):
             return np.where(n_free > 0, mean_free, (highest + lowest) / 2), highest - lowest
 
-    def start_from(self, smaller: "Solutions") -> None:
+    def start_from(self, smaller: Solutions) -> None:
         """Take as a start the solutions of the same problems with bounds that are smaller by some factor.
 
         Variables at a bound mostly stay there as C grows, so where they are the majority, a solution is scaled up.

@@ -1,7 +1,5 @@
 """`widemargin predict` as a function: a stream of rows in, a stream of CSV out."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Text as categories: which spellings are the same value, and each value's code."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection

@@ -3,8 +3,6 @@
 Folds are independent tasks, so they run on a cluster where there is one.
 """
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Mapping, Sequence

@@ -71,7 +71,7 @@ def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
             raise ValueError(f"--set takes NAME=VALUE, as in --set C=10, not {assignment!r}.")
         try:
             settings[name] = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
             settings[name] = text
     return settings
 

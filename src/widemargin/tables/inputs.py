@@ -3,8 +3,6 @@
 A raw feature is a number as it stood in the file, a part of a date, or a category's code. NaN is a missing value.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple

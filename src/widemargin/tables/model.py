@@ -1,7 +1,5 @@
 """The model that `widemargin fit` saves."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Preprocessing and an estimator, fitted together: from raw features to class codes or quantities."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

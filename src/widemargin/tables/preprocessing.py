@@ -1,7 +1,5 @@
 """From raw features to the matrix that an estimator wants. All of it is learnt from training rows."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Where rows come from: a table file, a LIBSVM file, one of scikit-learn's bundled sets, or a data frame."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -17,7 +17,9 @@ class Summary(NamedTuple):
     def __str__(self) -> str:
         table = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)
+        lines = (
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]) for row in table
+        )
         return "\n".join([f"{self.title}:", *(f"  {line}" for line in lines)])
 
 

@@ -1,7 +1,5 @@
 """The column to predict: which it is, whether it holds classes or quantities, and its values as numbers."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -90,7 +88,8 @@ def default_target(table: Table) -> str:
 
 
 def _has_values(table: Table, name: str) -> bool:
-    return np.isfinite(table.column(name).plain.values).any() or not all(map(is_missing, table.distinct(name)[0]))
+    has_numbers = bool(np.isfinite(table.column(name).plain.values).any())
+    return has_numbers or not all(map(is_missing, table.distinct(name)[0]))
 
 
 def _as_numbers(table: Table, name: str, task: str | None) -> np.ndarray | None:

@@ -1,7 +1,5 @@
 """`widemargin fit` as a function: read, hold rows out, choose, train and measure."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -7,7 +7,7 @@ is the majority value if there is one. One-hot columns so cost only as much as t
 import threading
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from widemargin._runtime.threads import run_tasks
 from widemargin.trees.intrinsics import float_bits, put
 from widemargin.trees.matrix import Matrix, as_matrix, prefetch_value, stored_value
 
-Result = TypeVar("Result")
 Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
 Rows = NDArray[np.int32]
@@ -52,7 +51,7 @@ def sample_common(X: NDArray[Any], rows: Rows) -> tuple[Floats, NDArray[Any]]:
     return common, sample
 
 
-def map_sorted_columns(
+def map_sorted_columns[Result](
     function: Callable[[SortedColumns], Result], X: Any, rows: Rows, n_threads: int, with_rows: bool = True
 ) -> list[Result]:
     """Apply `function` to ``X[rows]``, a block of columns at a time and in their order. `rows` must ascend.

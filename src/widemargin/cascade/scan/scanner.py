@@ -43,7 +43,7 @@ class Hits(NamedTuple):
     ladder: Ladder
     octaves: list[np.ndarray]
 
-    def take(self, indices: Any) -> "Hits":
+    def take(self, indices: Any) -> Hits:
         """Some of the hits."""
         return self._replace(boxes=self.boxes[indices], scores=self.scores[indices], places=self.places[indices])
 

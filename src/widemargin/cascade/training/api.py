@@ -1,7 +1,5 @@
 """`train_detector`: check everything, train stage by stage, and keep a usable model on disk throughout."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os
@@ -145,7 +143,7 @@ def run_training(
 def _check_resumed(trainer: Trainer, folder: Path) -> None:
     trees = [tree for stage in trainer.finished for part in stage.parts for tree in part.trees]
     try:
-        if any(np.min(tree.features) < 0 for tree in trees):
+        if any(np.asarray(tree.features).min() < 0 for tree in trees):
             raise ValueError("a feature's number is negative")
         trainer.cascade()
     except (ValueError, IndexError, TypeError) as error:

@@ -1,7 +1,5 @@
 """Fitting a run into its memory budget."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from widemargin.cascade.training.inputs import TrainingData

@@ -1,7 +1,5 @@
 """The file from which a run resumes. It holds finished stages only: everything else follows from the seed."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import asdict

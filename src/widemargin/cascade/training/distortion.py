@@ -3,8 +3,6 @@
 The ranges and their meaning are those of opencv_createsamples.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

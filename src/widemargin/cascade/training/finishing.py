@@ -1,7 +1,5 @@
 """What a soft cascade or a verified one needs after its last stage: the SVM, and an operating point."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import replace

@@ -5,8 +5,6 @@ threshold is then found exactly, on the values that the detector will compute. N
 that little is lost when chance knocks out the very best.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

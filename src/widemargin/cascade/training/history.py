@@ -1,7 +1,5 @@
 """What a training run reports about itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

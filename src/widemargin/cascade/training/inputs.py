@@ -1,7 +1,5 @@
 """From what the user has to examples of the object and pictures to mine. Every input is read and checked here."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any, NamedTuple

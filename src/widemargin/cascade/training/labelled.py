@@ -1,7 +1,5 @@
 """Opening a labelled picture, and checking its boxes against it."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 

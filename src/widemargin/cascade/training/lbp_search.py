@@ -1,7 +1,5 @@
 """Finding the best split among LBP features. They are far fewer than Haar features, and have one heat."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

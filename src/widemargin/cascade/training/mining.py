@@ -5,8 +5,6 @@ its picture, so that many pictures contribute and few windows are scanned. A vie
 but its seed, so threads or a cluster cannot change the result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from threading import Lock
 from typing import NamedTuple

@@ -1,19 +1,14 @@
 """Taking over the folder of an unfinished opencv_traincascade run: params.xml, stage0.xml, stage1.xml and so on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from widemargin.cascade.model import Stage, Tree
 from widemargin.cascade.training.options import TrainingOptions
 from widemargin.io.opencv_storage import Storage
-
-Parsed = TypeVar("Parsed")
 
 BOOST_TYPES = {"discrete": "DAB", "real": "RAB", "logit": "LB", "gentle": "GAB"}
 
@@ -44,7 +39,7 @@ def read_opencv_stages(folder: Path, options: TrainingOptions) -> list[Stage]:
     return [_read(path, lambda storage, top: _stage(storage, top, options.features == "lbp")) for path in paths]
 
 
-def _read(path: Path, parse: Callable[[Storage, np.ndarray], Parsed]) -> Parsed:
+def _read[Parsed](path: Path, parse: Callable[[Storage, np.ndarray], Parsed]) -> Parsed:
     try:
         storage = Storage(path.read_bytes())
         top = storage.items(storage.required(np.array([Storage.ROOT]), "opencv_storage"))[0][:1]

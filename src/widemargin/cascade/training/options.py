@@ -1,7 +1,5 @@
 """The settings of a training run, checked before any work."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real

@@ -1,7 +1,5 @@
 """The model's file, which holds a usable cascade after every stage."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

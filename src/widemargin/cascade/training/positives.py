@@ -1,7 +1,5 @@
 """Examples of the object, and the endless variations of them that each stage draws afresh."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

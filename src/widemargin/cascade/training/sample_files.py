@@ -1,7 +1,5 @@
 """What createsamples makes besides distorted copies: crops of boxes, test scenes, and a sheet to look at."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

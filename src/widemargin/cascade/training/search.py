@@ -2,8 +2,6 @@
 in proportion to their weights, and then a final on all of them.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple, Protocol
 
 import numpy as np

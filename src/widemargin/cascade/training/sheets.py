@@ -4,8 +4,6 @@ A scan has a fixed cost that dwarfs the work in a crop of 100x40, and few window
 of many crops is scanned several times faster, and its windows that span a seam are negatives too.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from widemargin.cascade.training.views import Picture

@@ -6,8 +6,6 @@ threshold after every few trees, each as high as the positives that pass the who
 (Zhang and Viola, "Multiple-instance pruning", 2007).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

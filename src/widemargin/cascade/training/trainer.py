@@ -1,7 +1,5 @@
 """The loop over stages: draw positives, mine negatives, boost, until there is a reason to stop."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import NamedTuple

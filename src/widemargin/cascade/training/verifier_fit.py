@@ -1,7 +1,5 @@
 """Fitting the verifier: an RBF SVM on the windows that the cascade lets through, true and false."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Views of a picture for mining: rescaled and varied by chance, so that every visit meets new windows."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

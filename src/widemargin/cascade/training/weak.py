@@ -1,7 +1,5 @@
 """Growing one weak classifier: a stump or a shallow tree."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

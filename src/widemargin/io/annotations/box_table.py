@@ -1,7 +1,5 @@
 """Boxes in a table: one row for each object, under a header that names the columns."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """COCO's JSON: lists of images, categories and annotations, joined by their ids."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
@@ -33,7 +31,7 @@ def read_coco(path: Path) -> list[Entry]:
             entries[item["image_id"]].boxes.append(box)
     except KeyError as error:
         raise ValueError(f"{path} is not in COCO's format: the field {error} is missing") from None
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         raise ValueError(
             f"{path} is not in COCO's format: expected an object with lists of objects named images and annotations"
         ) from None

@@ -1,7 +1,5 @@
 """OpenCV's two lists: "info" files of boxes and "bg" files of backgrounds."""
 
-from __future__ import annotations
-
 import re
 from os import PathLike
 from pathlib import Path

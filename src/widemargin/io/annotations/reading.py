@@ -1,7 +1,5 @@
 """Telling the format, finding the pictures, and choosing the objects of one label."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -104,7 +102,7 @@ def _checked_pair(item: Sequence[Any], index: int) -> LabelledImage:
     try:
         labelled = LabelledImage(*item)
         boxes, ignored = (np.array(part, np.float64, ndmin=2) for part in labelled[1:3])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{origin} must be a pair of an image and its boxes") from None
     if (boxes.size and boxes.shape[1:] != (4,)) or not (np.abs(boxes) <= MAX_COORDINATE).all():
         raise ValueError(f"{origin}: boxes must be rows of four numbers: x, y, width, height")

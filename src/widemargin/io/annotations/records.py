@@ -1,7 +1,5 @@
 """What every annotation format is read into, and the checks that they share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field

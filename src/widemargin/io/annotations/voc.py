@@ -1,7 +1,5 @@
 """Pascal VOC: one XML file for each picture. Its pixels count from 1, and both corners are inside."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from xml.etree import ElementTree
 

@@ -4,8 +4,6 @@ x and y are the box's centre, and all four are shares of the picture's size. A l
 outline, `class x1 y1 x2 y2 ...`, which is read as its bounds.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from widemargin.io.annotations.records import Box, checked_box, numbers, read_text

@@ -1,11 +1,9 @@
 """One column of a table. Its cells are cut out of the file, and read as plain numbers, only when asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from functools import reduce, wraps
+from functools import cached_property, reduce
 from operator import or_
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,21 +13,8 @@ from widemargin.io.tables.scanner import ODD, read_cells
 
 Picks = np.ndarray | slice
 ALL = slice(None)
-Found = TypeVar("Found")
 
 _MANY_CELLS, _TRIAL_CELLS = 5000, 100
-
-
-def _remembered(find: Callable[[Any], Found]) -> Found:
-    """Like `cached_property`, which before Python 3.12 lets only one thread at a time work, on any column."""
-
-    @wraps(find)
-    def get(column: Column) -> Found:
-        if find not in column.found:
-            column.found[find] = find(column)
-        return column.found[find]
-
-    return property(get)  # type: ignore[return-value]
 
 
 class Plain(NamedTuple):
@@ -51,7 +36,6 @@ class Column:
     ) -> None:
         self.cells = cells
         self.kind = kind  # 'text', 'number' or 'date', as stored.
-        self.found: dict[object, Any] = {}
         self._plain = plain
 
     @classmethod
@@ -78,15 +62,15 @@ class Column:
         cells = cells if self.kind == "text" else cells.cast(pa.large_string())
         return cells.fill_null("") if cells.null_count else cells
 
-    @_remembered
+    @cached_property
     def array(self) -> pa.Array:
         return self.cells(ALL)
 
-    @_remembered
+    @cached_property
     def encoded(self) -> pa.DictionaryArray:
         return self.texts().dictionary_encode()
 
-    @_remembered
+    @cached_property
     def plain(self) -> Plain:
         if self._plain is not None:
             return self._plain()

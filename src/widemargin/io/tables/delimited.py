@@ -39,7 +39,7 @@ def open_delimited(
     return layout.names, _batches(path, separator, layout, options.encoding, block_bytes, n_threads), separator
 
 
-def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
+def _lines(path: Path, encoding: str) -> Generator[str]:
     with open_bytes(path) as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         try:

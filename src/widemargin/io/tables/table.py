@@ -1,7 +1,5 @@
 """A table in memory: named columns, which become numbers, dates or text only when asked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A column's cells as numbers or dates, in the notation that the column, or else the rest of its table, shows."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -30,7 +30,7 @@ class Design(Protocol):
     width: int  # without the constant
     penalty: np.ndarray | None  # R, with zeros for the bias; None is the identity
 
-    def take(self, picked: np.ndarray) -> "Design":
+    def take(self, picked: np.ndarray) -> Design:
         """The design of the `picked` rows."""
 
     def multiply(self, weights: np.ndarray) -> np.ndarray:

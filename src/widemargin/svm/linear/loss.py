@@ -25,7 +25,7 @@ class Loss(NamedTuple):
     squared: bool
     unit: float  # a typical distance: 1 for margins, the spread of the targets for regression
 
-    def take(self, picked: np.ndarray) -> "Loss":
+    def take(self, picked: np.ndarray) -> Loss:
         return Loss(self.lower[picked], self.upper[picked], self.cost[picked], self.squared, self.unit)
 
 

@@ -32,7 +32,7 @@ class RowState(NamedTuple):
     beta: np.ndarray
     curved_cost: np.ndarray  # the cost of a curved row, else 0
 
-    def take(self, picked: np.ndarray) -> "RowState":
+    def take(self, picked: np.ndarray) -> RowState:
         return RowState(self.scores[picked], self.beta[picked], self.curved_cost[picked])
 
 
