@@ -40,11 +40,13 @@ def cases():
         slow_peer = "multi_class" in parameters
         for n_rows in (TINY, USUAL // 10, USUAL) if slow_peer else (TINY, USUAL, LARGE):
             yield from linear(name, Table(n_rows, 30, n_classes), methods, n_rows == TINY, **parameters)
+        yield from linear(name, Table(TINY, 280, n_classes), **parameters)
         yield from linear(name, Table(1_000, 2_000, n_classes), methods, **parameters)
         yield from linear(name, Table(6_000, 5_000, n_classes, "sparse", 0.01), methods, **parameters)
     for n_rows in (TINY, USUAL):
         for layout in ("float32", "Fortran", "DataFrame", "sparse"):
             yield from linear("LinearSVC", Table(n_rows, 30, layout=layout), ["predict"], n_rows == TINY)
+    yield from linear("LinearSVC", Table(USUAL // 10, 30), loss="hinge", dual=True)
     yield from nystroem(Table(TINY, 30), 100)
     for table in (Table(USUAL // 2, 30), Table(LARGE // 2, 30), Table(USUAL // 2, 30, 5, "float32")):
         yield from nystroem(table, 400)

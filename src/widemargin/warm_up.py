@@ -67,7 +67,6 @@ def _linear_machines() -> None:
         [
             svm.LinearSVC(C=0.01),
             svm.LinearSVC(C=0.01, penalty="l1"),
-            svm.LinearSVC(C=0.01, dual=True),
             svm.NystroemSVC(),
         ],
         [svm.LinearSVR(C=0.01)],

@@ -13,12 +13,18 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import widemargin
 from widemargin.svm import LinearSVC, LinearSVR
+from widemargin.svm.linear import preparation, solve
 from widemargin.svm.linear.budget import Budget
 from widemargin.svm.linear.solve import soft_margin_dual, solve_each
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 VARIANTS = [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}]
+
+
+@pytest.fixture(params=["newton", "descent"])
+def each_method(request, monkeypatch):
+    monkeypatch.setattr(preparation, "_suits_descent", lambda *_: request.param == "descent")
 
 
 def table(n_rows=200, n_features=8, n_classes=2, seed=0):
@@ -61,24 +67,24 @@ def test_textbook_hard_margin():
     np.testing.assert_allclose([*model.coef_[0], *model.intercept_], [0.5, 0.5, -2], rtol=1e-6)
 
 
-@pytest.mark.parametrize("dual", [False, True])
+@pytest.mark.usefixtures("each_method")
 @pytest.mark.parametrize("C", [0.05, 1, 20])
-def test_the_regularised_hinge_minimum_is_the_soft_margin_solution(C, dual):
+def test_the_regularised_hinge_minimum_is_the_soft_margin_solution(C):
     X, y = table()
     soft_margin = peer.SVC(kernel="linear", C=C, tol=1e-7).fit(X, y)
-    model = LinearSVC(loss="hinge", C=C, dual=dual, tol=1e-8).fit(X, y)
+    model = LinearSVC(loss="hinge", C=C, tol=1e-8).fit(X, y)
     np.testing.assert_allclose(model.coef_, soft_margin.coef_, atol=1e-3)
     np.testing.assert_allclose(model.intercept_, soft_margin.intercept_, atol=1e-3)
     dual_value = np.abs(soft_margin.dual_coef_).sum() - (soft_margin.coef_**2).sum() / 2
     assert objective(model, X, y, C, "hinge") == pytest.approx(dual_value, rel=1e-7)
 
 
-@pytest.mark.parametrize("dual", [False, True])
+@pytest.mark.usefixtures("each_method")
 @pytest.mark.parametrize("epsilon", [0, 3])
-def test_regression_equals_the_kernel_machine(epsilon, dual):
+def test_regression_equals_the_kernel_machine(epsilon):
     X, y = make_regression(150, 5, noise=10, bias=500, random_state=0)
     expected = peer.SVR(kernel="linear", C=5, epsilon=epsilon, tol=1e-7).fit(X, y)
-    model = LinearSVR(C=5, epsilon=epsilon, dual=dual, tol=1e-8).fit(X, y)
+    model = LinearSVR(C=5, epsilon=epsilon, tol=1e-8).fit(X, y)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-2)
 
 
@@ -140,21 +146,22 @@ def test_the_dual_solution_proves_itself(seed):
     assert primal == pytest.approx(alpha.sum() - w @ w / 2, rel=2e-6)
 
 
-@pytest.mark.parametrize("dual", [False, True])
+@pytest.mark.usefixtures("each_method")
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_layouts_and_methods_agree(loss, dual):
+def test_layouts_and_methods_agree(loss):
     X, y = wide_sparse(600, 400)
     X = X.astype(np.float32).astype(float)
     expected = objective(LinearSVC(loss=loss, tol=1e-8).fit(X, y), X, y, loss=loss)
     long_indices = sparse.csr_array((X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)), X.shape)
     duplicated = sparse.csr_array((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), X.shape)
     for variant in (X.toarray(), X.toarray(order="F"), X.tocsc(), long_indices, duplicated, X.astype(np.float32)):
-        model = LinearSVC(loss=loss, dual=dual).fit(variant, y)
+        model = LinearSVC(loss=loss).fit(variant, y)
         assert objective(model, X, y, loss=loss) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("options", [*VARIANTS, {"dual": True}], ids=str)
+@pytest.mark.usefixtures("each_method")
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_years_need_no_scaling(options, layout):
     years = np.arange(1990.0, 2030)[:, None]
     assert LinearSVC(**options).fit(layout(years), years[:, 0] >= 2010).score(years, years[:, 0] >= 2010) == 1
@@ -167,12 +174,12 @@ def test_a_shift_changes_only_the_bias(options):
     np.testing.assert_allclose(LinearSVC(**options).fit(X + 1.7e9, y).decision_function(X + 1.7e9), expected, atol=2e-2)
 
 
-@pytest.mark.parametrize("dual", [False, True])
-def test_a_column_of_incomes(dual):
+@pytest.mark.usefixtures("each_method")
+def test_a_column_of_incomes():
     X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2
     X[:, 0] += y
     X[:, 1] = 50_000 + 20_000 * X[:, 1]
-    model = LinearSVC(loss="hinge", dual=dual).fit(X, y)
+    model = LinearSVC(loss="hinge").fit(X, y)
     assert objective(model, X, y, loss="hinge") == pytest.approx(35.648, abs=1e-3)
 
 
@@ -184,7 +191,8 @@ def test_a_class_without_weight_is_dropped(options):
     np.testing.assert_array_equal(LinearSVC(class_weight={1: 0}, **options).fit(X, y).predict(X), expected)
 
 
-@pytest.mark.parametrize("options", [*VARIANTS, {"dual": True}], ids=str)
+@pytest.mark.usefixtures("each_method")
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
 @pytest.mark.parametrize("X", [np.zeros((9, 2)), np.ones((9, 2)), sparse.csr_array((9, 400))], ids=range(3))
 def test_useless_features_give_the_commonest_class(X, options):
     assert (LinearSVC(**options).fit(X, [0, 1, 2] + [2] * 6).predict(X) == 2).all()
@@ -235,7 +243,8 @@ def test_threads_do_not_change_the_model(n_classes):
     np.testing.assert_array_equal(LinearSVC(n_jobs=1).fit(X, y).coef_, LinearSVC(n_jobs=2).fit(X, y).coef_)
 
 
-@pytest.mark.parametrize("options", [*VARIANTS, {"dual": True}], ids=str)
+@pytest.mark.usefixtures("each_method")
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
 @pytest.mark.parametrize("max_iter", [0, 1])
 def test_stopping_short_warns(options, max_iter):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
@@ -276,19 +285,37 @@ def test_saved_fixtures_open():
     assert widemargin.load(FIXTURES / "linear_svr.wm").predict([[2000]]) == pytest.approx(20)
 
 
+@pytest.mark.parametrize("steps", [2, 30])
+def test_a_tall_sparse_table_ends_at_a_zero_gradient(steps, monkeypatch):
+    monkeypatch.setattr(solve, "_STEPS_BEFORE_FACTORING", steps)
+    X, y = wide_sparse(3000, 400)
+    X = X * 10
+    model, signs = LinearSVC().fit(X, y), 2 * y - 1
+    forces = 2 * signs * np.maximum(0, 1 - signs * model.decision_function(X))
+    assert model.n_iter_ < 40
+    np.testing.assert_allclose(X.T @ forces, model.coef_[0], atol=0.05)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_minute_wide_rows_leave_only_the_bias(loss):
+    X, y = np.random.default_rng(0).normal(size=(40, 400)) * 1e-12, np.arange(40) % 4 > 0
+    assert LinearSVC(loss=loss).fit(X, y).intercept_ == pytest.approx(1 if loss == "hinge" else 0.5, abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(6))
-def test_momentum_reaches_the_minimum_that_newtons_method_does(seed):
+def test_momentum_reaches_the_minimum_that_newtons_method_does(seed, monkeypatch):
     generator = np.random.default_rng(seed)
     X = sparse.random_array((1200, 2100), density=0.01, format="csr", rng=seed)
     X = sparse.csr_array(X * np.exp(generator.normal(size=X.shape[1]) * seed / 6))
     y, weights = generator.integers(2, size=1200), generator.uniform(0.5, 2, 1200)
     options = {"loss": ["hinge", "squared_hinge"][seed % 2], "C": 5.0}
-    by_descent, by_newton = (
-        objective(
-            LinearSVC(dual=dual, max_iter=5000, **options).fit(X, y, weights), X, y, **options, sample_weight=weights
-        )
-        for dual in (True, False)
-    )
+
+    def minimum():
+        return objective(LinearSVC(max_iter=5000, **options).fit(X, y, weights), X, y, **options, sample_weight=weights)
+
+    by_descent = minimum()
+    monkeypatch.setattr(preparation, "_suits_descent", lambda *_: False)
+    by_newton = minimum()
     assert by_descent == pytest.approx(by_newton, rel=1e-6)
 
 

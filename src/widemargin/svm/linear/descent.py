@@ -159,7 +159,9 @@ def solve_by_descent(matrix: Matrix, loss: Loss, budget: Budget, most_passes: fl
     If it `is_patient`, that deadline doubles for as long as the gap falls with the square of the passes.
     """
     n_rows, norms = matrix.n_rows, matrix.squared_norms()
-    bias_norm = matrix.rows.constant * (BIAS_SHARE * float(norms.mean()) or 1.0)
+    # However short the rows are, their forces together must be able to move the bias by a typical distance.
+    least_bias_norm = (1.0 if loss.squared else loss.unit) / float(loss.cost.sum())
+    bias_norm = matrix.rows.constant * max(BIAS_SHARE * float(norms.mean()), least_bias_norm)
     np.maximum(norms, 1e-100, out=norms)  # an empty row goes straight to its bound
     beta, weights, no_scores = np.zeros(n_rows), np.zeros(matrix.width + 1), np.zeros(n_rows)
     dual, momentum = _Dual(beta, weights, norms, bias_norm, beta, np.empty(n_rows)), None

@@ -1,5 +1,6 @@
 """`LinearSVC` and `LinearSVR`, with scikit-learn's parameters and attributes and an unpenalised bias."""
 
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -64,13 +65,13 @@ class LinearSVC(OneAgainstRest, _LinearModel):
     loss : {"squared_hinge", "hinge"}
         "hinge" gives the soft-margin SVM, as `SVC(kernel="linear")` does.
     dual : "auto" or bool
-        Coordinate descent on the dual, or Newton's method on the primal. Both reach the same minimum.
+        Has no effect: the table's shape chooses between methods that reach the same minimum.
     tol : float
         The objective ends within `tol / 1000` of its minimum, relatively. With "l1", the largest subgradient left.
     C : float
         The cost of the loss. Smaller values regularise more.
     multi_class : {"ovr", "crammer_singer"}
-        One problem for each class against the rest, or one joint problem, which ignores `penalty`, `loss` and `dual`.
+        One problem for each class against the rest, or one joint problem, which ignores `penalty` and `loss`.
     fit_intercept : bool
         Whether there is a bias b. It is never penalised.
     intercept_scaling : float
@@ -143,7 +144,7 @@ class LinearSVC(OneAgainstRest, _LinearModel):
         classes = checked_classes(self, X, y, sample_weight)
         n_threads, is_binary = thread_count(self.n_jobs), len(classes.names) == 2
         X = X if classes.kept is None else X[classes.kept]
-        prepared = prepare(X, self.fit_intercept, n_threads, for_descent=is_joint or self.dual is True)
+        prepared = prepare(X, self.fit_intercept, n_threads, for_descent=is_joint)
 
         def solve(positive: int, budget: Budget) -> Solution:
             if is_joint and not is_binary:
@@ -154,7 +155,7 @@ class LinearSVC(OneAgainstRest, _LinearModel):
             loss = loss_against_rest(classes, positive, self.C, self.loss == "squared_hinge")
             if is_l1:
                 return solve_l1(prepared.X, prepared.matrix, loss, budget, prepared.factored)
-            return solve_l2(prepared, loss, budget, self.dual)
+            return solve_l2(prepared, loss, budget)
 
         problems = [1] if is_joint else scored_classes(classes)
         n_side_by_side = n_threads if prepared.is_worth_threads else 1
@@ -247,16 +248,10 @@ class LinearSVR(RegressorMixin, _LinearModel):
         if not row_weight.all():
             kept = np.flatnonzero(row_weight)
             X, y, row_weight = X[kept], y[kept], row_weight[kept]
-        prepared = prepare(X, self.fit_intercept, thread_count(self.n_jobs), for_descent=self.dual is True)
+        prepared = prepare(X, self.fit_intercept, thread_count(self.n_jobs))
         centre = np.average(y, weights=row_weight) if self.fit_intercept else 0.0
         loss = tube_loss(y - centre, self.epsilon, self.C * row_weight, self.loss == "squared_epsilon_insensitive")
-        weights, self.n_iter_ = solve_each(
-            lambda loss, budget: solve_l2(prepared, loss, budget, self.dual),
-            [loss],
-            self._budget(),
-            1,
-            bool(self.verbose),
-        )
+        weights, self.n_iter_ = solve_each(partial(solve_l2, prepared), [loss], self._budget(), 1, bool(self.verbose))
         weights = prepared.original_weights(weights[0])
         self.coef_, self.intercept_ = weights[:-1], weights[-1:] + centre
         return self

@@ -18,23 +18,39 @@ from widemargin.svm.linear.newton import solve_by_newton
 from widemargin.svm.linear.preparation import Prepared, prepare
 
 _PASSES_BEFORE_NEWTON = 100  # a well-scaled problem needs a few dozen
+_STEPS_BEFORE_FACTORING = 30
+_TALL, _STIFF_PULL = (
+    4,
+    2.0,
+)  # rows per feature, and cost * |x|²: past both, conjugate gradients were up to ten times quicker
 _FACTORED_AFTER_STALL = 2048  # features: a stall means bad conditioning, which conjugate gradients suffer from too
 _MOST_DUAL_ITERATIONS = 1000
 
 
-def solve_l2(prepared: Prepared, loss: Loss, budget: Budget, dual: bool | str = "auto") -> Solution:
-    """Minimise ½|w|² + loss. Coordinate descent on the dual hands over to Newton's method if it stalls."""
-    matrix = prepared.matrix
-    # A squared loss that bends every row, of more rows than features, has a nearly singular dual.
-    is_ridge = loss.squared and loss.lower[0] == loss.upper[0] and matrix.n_rows > matrix.width
-    if prepared.factored or is_ridge if dual == "auto" else not dual:
-        return solve_by_newton(matrix, loss, budget, prepared.factored, prepared.row_norm)
+def solve_l2(prepared: Prepared, loss: Loss, budget: Budget) -> Solution:
+    """Minimise ½|w|² + loss. A method whose steps are cheap hands over to a surer one if it stalls."""
+    matrix, row_norm = prepared.matrix, prepared.row_norm
+    if not prepared.descends:
+        return solve_by_newton(matrix, loss, budget, prepared.factored, row_norm)
     factored = prepared.factored or matrix.width <= _FACTORED_AFTER_STALL
-    most_passes = min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2)
-    solution = solve_by_descent(matrix, loss, budget, most_passes, is_patient=not (factored or loss.squared))
+    if _has_slow_dual(prepared, loss):
+        first = replace(budget, max_iter=min(_STEPS_BEFORE_FACTORING, budget.max_iter)) if factored else budget
+        solution = solve_by_newton(matrix, loss, first, False, row_norm)
+        budget.spent = first.spent
+    else:
+        most_passes = min(_PASSES_BEFORE_NEWTON, budget.max_iter / 2)
+        solution = solve_by_descent(matrix, loss, budget, most_passes, is_patient=not (factored or loss.squared))
     if solution.converged or budget.is_spent:
         return solution
-    return solve_by_newton(matrix, loss, budget, factored, prepared.row_norm, solution)
+    return solve_by_newton(matrix, loss, budget, factored, row_norm, solution)
+
+
+def _has_slow_dual(prepared: Prepared, loss: Loss) -> bool:
+    """With more curved rows than features, only the squared loss's own 1 / cost keeps the dual from being singular."""
+    rows_per_feature = prepared.matrix.n_rows / prepared.matrix.width
+    if loss.lower[0] == loss.upper[0]:  # every row is curved
+        return loss.squared and rows_per_feature > 1
+    return loss.squared and rows_per_feature > _TALL and float(loss.cost.mean()) * prepared.row_norm > _STIFF_PULL
 
 
 def solve_each(
