@@ -296,6 +296,18 @@ def test_a_tall_sparse_table_ends_at_a_zero_gradient(steps, monkeypatch):
     np.testing.assert_allclose(X.T @ forces, model.coef_[0], atol=0.05)
 
 
+def test_correlated_counts_reach_the_lasso_minimum_in_few_steps():
+    generator = np.random.default_rng(0)
+    X = sparse.csr_array(generator.poisson(4 / np.arange(1, 1001), (3000, 1000)).astype(float))
+    scores = X @ generator.normal(size=1000)
+    signs = np.sign(scores - np.median(scores) + 3 * generator.normal(size=3000))
+    model = LinearSVC(penalty="l1", C=0.3).fit(X, signs)
+    pull, weights = X.T @ (0.6 * signs * np.maximum(0, 1 - signs * model.decision_function(X))), model.coef_[0]
+    assert model.n_iter_ < 25
+    assert abs(pull).max() < 1.001
+    np.testing.assert_allclose(pull[weights != 0], np.sign(weights[weights != 0]), atol=1e-3)
+
+
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_minute_wide_rows_leave_only_the_bias(loss):
     X, y = np.random.default_rng(0).normal(size=(40, 400)) * 1e-12, np.arange(40) % 4 > 0

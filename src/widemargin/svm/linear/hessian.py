@@ -1,5 +1,6 @@
 """Two ways to a Newton direction: factor the Hessian R + stiffness * X' diag(curved_cost) X, or multiply by it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -86,20 +87,29 @@ class ImplicitHessian:
         diagonal = curved.gram_diagonal(scales)
         ridge = np.ones_like(diagonal)
         ridge[-1] = 0.0 if diagonal[-1] else _bias_curvature(0.0, springs.stiffness, springs.cost[0])
-        preconditioner = 1 / (ridge + _DIAGONAL_SHARE * diagonal)
 
-        solution, residual = np.zeros_like(right), right.copy()
-        direction = preconditioner * residual
-        size = first_size = residual @ direction
-        for _ in range(_MOST_GRADIENT_STEPS):
-            if size <= _RESIDUAL_SHARE**2 * first_size or budget.cancelled.is_set():
-                break
+        def times(direction: np.ndarray) -> np.ndarray:
             budget.spent += curved.n_rows / design.n_rows / _PASSES_PER_ITERATION
-            product = curved.gram_product(scales, direction) + ridge * direction
-            step = size / (direction @ product)
-            solution += step * direction
-            residual -= step * product
-            scaled = preconditioner * residual
-            size, last_size = residual @ scaled, size
-            direction = scaled + size / last_size * direction
-        return solution
+            return curved.gram_product(scales, direction) + ridge * direction
+
+        return conjugate_gradients(times, right, ridge + _DIAGONAL_SHARE * diagonal, _MOST_GRADIENT_STEPS, budget)
+
+
+def conjugate_gradients(
+    times: Callable[[np.ndarray], np.ndarray], right: np.ndarray, diagonal: np.ndarray, most_steps: int, budget: Budget
+) -> np.ndarray:
+    """Roughly solve ``times(solution) = right``, preconditioned by a `diagonal`."""
+    solution, residual, preconditioner = np.zeros_like(right), right.copy(), 1 / diagonal
+    direction = preconditioner * residual
+    size = first_size = residual @ direction
+    for _ in range(most_steps):
+        if size <= _RESIDUAL_SHARE**2 * first_size or budget.cancelled.is_set():
+            break
+        product = times(direction)
+        step = size / (direction @ product)
+        solution += step * direction
+        residual -= step * product
+        scaled = preconditioner * residual
+        size, last_size = residual @ scaled, size
+        direction = scaled + size / last_size * direction
+    return solution

@@ -2,7 +2,8 @@
 
 Each step minimises the penalty plus the quadratic piece of the loss at hand, which is a lasso problem, by coordinate
 descent. Few features: the columns are those of the Cholesky factor of the Hessian, so a sweep never reads the data.
-Many features: they are the curved rows of the features that are in use or want to be.
+Many features: they are the curved rows of the features that are in use or want to be. Correlated features make sweeps
+crawl, so between sweeps the problem is solved on the support: by a factor, or by conjugate gradients.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from widemargin._runtime.jit import compiled
 from widemargin.svm.linear.budget import Budget, Solution
 from widemargin.svm.linear.descent import shuffle
 from widemargin.svm.linear.design import Matrix
-from widemargin.svm.linear.hessian import FactoredHessian, upper_factor
+from widemargin.svm.linear.hessian import FactoredHessian, conjugate_gradients, upper_factor
 from widemargin.svm.linear.loss import Loss, clip, measure
 from widemargin.svm.linear.rows import Rows, row_add, row_dot
 from widemargin.svm.linear.springs import RowState, advance, springs_for
@@ -24,6 +25,7 @@ _DAMPING = 1e-11  # makes the Hessian of collinear features factorable
 _STEP_ACCURACY = 0.1  # a lasso problem is solved to this share of the present violation
 _ENTRIES_PER_CALL = 30_000_000
 _SWEEPS_PER_CALL = 20
+_SWEEPS_BETWEEN_SOLVES, _MOST_SUPPORT_STEPS = 8, 30
 _NEARLY_IN_USE = 0.95  # a weight at zero under less of a pull sits out the rest of the call
 _STAGE_GROWTH = 8.0
 _STAGE_TOL = 0.5
@@ -72,12 +74,31 @@ class _Lasso:
     """One lasso problem. The rows of `columns` are the columns of B."""
 
     def __init__(self, columns: Any, penalties: np.ndarray, downhill: np.ndarray, weights: np.ndarray) -> None:
-        self.matrix, self.penalties, self.downhill = Matrix.of(columns), penalties, downhill
+        self.matrix, self.penalties, self.downhill = Matrix.of(columns, False), penalties, downhill
         self.norms = np.maximum(self.matrix.squared_norms(), 1e-100)
         self.weights, self.moves, self.order = weights.copy(), np.zeros(columns.shape[1]), np.arange(len(weights))
 
-    def descend(self, accuracy: float) -> bool:
-        n_sweeps = min(_SWEEPS_PER_CALL, 1 + _ENTRIES_PER_CALL // (self.matrix.n_entries + 1))
+    def solve_on_support(self, budget: Budget) -> None:
+        """Move towards the minimum for the present signs. A weight that would change its sign stops at zero."""
+        used = np.flatnonzero((self.weights != 0) | (self.penalties == 0))
+        columns, current, norms = self.matrix.take(used), self.weights[used], self.norms[used]
+        signs = np.sign(current) * self.penalties[used]
+        residual = self.downhill[used] - columns.multiply(np.append(self.moves, 0)) - signs
+
+        def times(direction: np.ndarray) -> np.ndarray:
+            return columns.multiply(columns.combine(direction)) + _DAMPING * norms * direction
+
+        direction = conjugate_gradients(times, residual, norms, _MOST_SUPPORT_STEPS, budget)
+        for step in _STEPS[:16:2]:
+            change = np.where((current + step * direction) * signs < 0, -current, step * direction)
+            moves = columns.combine(change)[:-1]
+            if moves @ moves / 2 < residual @ change:
+                self.weights[used] += change
+                self.moves += moves
+                return
+
+    def descend(self, accuracy: float, most_sweeps: int = _SWEEPS_PER_CALL) -> bool:
+        n_sweeps = min(most_sweeps, 1 + _ENTRIES_PER_CALL // (self.matrix.n_entries + 1))
         arrays = self.norms, self.penalties, self.downhill, self.weights, self.moves, self.order
         return bool(_sweeps(self.matrix.rows, *arrays, n_sweeps, accuracy))
 
@@ -103,7 +124,7 @@ def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray
     for _ in range(_MOST_CALLS):
         if lasso.descend(accuracy):
             break
-        # Correlated features make sweeps crawl. So solve on the support, up to the first change of sign.
+        # The solution on the support is followed up to the first change of sign.
         used = np.flatnonzero(lasso.weights)
         if len(used):
             current, used_columns = lasso.weights[used], columns[used]
@@ -119,7 +140,7 @@ def _factored_target(gram: np.ndarray, downhill: np.ndarray, weights: np.ndarray
 
 
 def _working_set_target(
-    X: Any, constant: float, state: RowState, downhill: np.ndarray, weights: np.ndarray, accuracy: float
+    X: Any, constant: float, state: RowState, downhill: np.ndarray, weights: np.ndarray, accuracy: float, budget: Budget
 ) -> np.ndarray:
     """The minimum of the model over the features in use and as many again of the worst violators."""
     urgency = np.where(weights[:-1] != 0, np.inf, np.abs(downhill[:-1]))
@@ -136,9 +157,13 @@ def _working_set_target(
         columns = np.vstack([X[np.ix_(curved, used)].T, np.full(len(curved), constant)]) * roots[curved]
     used = np.append(used, -1)
     lasso = _Lasso(columns, (used >= 0).astype(float), downhill[used], weights[used])
+    # With nearly as many features in use as curved rows, the support is too close to singular to solve on.
+    is_tall = 1.5 * len(used) < np.count_nonzero(roots)
     for _ in range(_MOST_CALLS):
-        if lasso.descend(accuracy):
+        if lasso.descend(accuracy, _SWEEPS_BETWEEN_SOLVES if is_tall else _SWEEPS_PER_CALL):
             break
+        if is_tall:
+            lasso.solve_on_support(budget)
     target = weights.copy()
     target[used] = lasso.weights
     return target
@@ -198,7 +223,7 @@ def _minimise(
         if factored:
             target = _factored_target(hessian.gram, pull, weights, accuracy)
         else:
-            target = _working_set_target(columns, matrix.rows.constant, state, pull, weights, accuracy)
+            target = _working_set_target(columns, matrix.rows.constant, state, pull, weights, accuracy, budget)
         direction = target - weights
         promised = pull.dot(direction) - _penalty_change(weights, direction, 1.0)
         changes, objective = RowState(matrix.multiply(direction), *changes[1:]), total_loss + penalty
