@@ -19,6 +19,7 @@ _CHUNK_ELEMENTS = 1 << 19
 _WORTH_FLOAT32 = 2e8  # multiply-adds
 _WORTH_COUNTING_CORES = 1e5
 _SMALL_ENOUGH_FOR_DENSE = 50_000  # weights. A sparse product takes as long to start.
+_FOR_SMALL_JOBS = Resources()  # Each thread keeps its scratch memory, whose allocation was a fifth of one row's time.
 
 
 class DecisionFunctions:
@@ -61,7 +62,8 @@ class DecisionFunctions:
     def _at_few_rows(self, X: Any, n_jobs: int | None) -> Array:
         """A few rows would leave most lanes empty, so the support vectors take the lanes instead."""
         gram, lines = self._prepared[0], np.arange(X.shape[0])
-        resources = Resources(thread_count(n_jobs) if self._panels.length * gram.cost > _WORTH_COUNTING_CORES else 1)
+        is_small = self._panels.length * gram.cost <= _WORTH_COUNTING_CORES
+        resources = _FOR_SMALL_JOBS if is_small else Resources(thread_count(n_jobs))
         rows, block = gram.over(X, resources), np.empty((len(lines), self._panels.length))
         rows.store_block(self._panels, rows.sources(lines), block, lines, resources)
         return np.asarray((self._by_function @ block[:, : self.vectors.shape[0]].T).T + self.intercepts)
