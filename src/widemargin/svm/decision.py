@@ -19,7 +19,7 @@ _CHUNK_ELEMENTS = 1 << 19
 _WORTH_FLOAT32 = 2e8  # multiply-adds
 _WORTH_COUNTING_CORES = 1e5
 _SMALL_ENOUGH_FOR_DENSE = 50_000  # weights. A sparse product takes as long to start.
-_FOR_SMALL_JOBS = Resources()  # Each thread keeps its scratch memory, whose allocation was a fifth of one row's time.
+_FOR_SMALL_JOBS = Resources()  # Each thread keeps its scratch memory, which is slow to allocate beside one row.
 
 
 class DecisionFunctions:

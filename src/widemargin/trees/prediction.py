@@ -170,12 +170,8 @@ def _rows_above(tile: Floats, at: int, threshold: float) -> Any:
     """Which rows of a tile's column exceed a threshold, in the order of `_PLACES`."""
     if _LANES == 8:
         return load(tile, at, TILE_ROWS) > threshold
-    return (
-        reinterpret(
-            alternate(_marks_of_four(tile, at, threshold), _marks_of_four(tile, at + 4 * _LANES, threshold), 1), np.int8
-        )
-        < 0
-    )
+    marks = alternate(_marks_of_four(tile, at, threshold), _marks_of_four(tile, at + 4 * _LANES, threshold), 1)
+    return reinterpret(marks, np.int8) < 0
 
 
 @inlined
@@ -210,14 +206,14 @@ def _add_stump(step: Any, left: Any, right: Any, tile: Floats, scores: Floats, f
 def _walk(matrix: Matrix, forest: Any, rows: Any, trees: Any, room: Integers) -> None:
     """Take each row to its leaf in each tree, all one level at a time so that their steps overlap."""
     nodes, starts, sets, links = forest[0], forest[1], forest[2], forest[5]
-    n_walkers = n_walking = 0
+    n_walking = 0
     for tree in range(trees[0], trees[1]):
         for row in range(rows[0], rows[1]):
             root = element(starts, tree)
-            put(room, _AT + n_walkers, root)
-            put(room, _ROW + n_walkers, row)
-            put(room, _WALKING + n_walking, n_walkers)
-            n_walkers, n_walking = n_walkers + 1, n_walking + 1
+            put(room, _AT + n_walking, root)
+            put(room, _ROW + n_walking, row)
+            put(room, _WALKING + n_walking, n_walking)
+            n_walking += 1
             prefetch(links, root)
     while n_walking:
         n_before, n_walking = n_walking, 0

@@ -19,10 +19,8 @@ from widemargin.svm.linear.preparation import Prepared, prepare
 
 _PASSES_BEFORE_NEWTON = 100  # a well-scaled problem needs a few dozen
 _STEPS_BEFORE_FACTORING = 30
-_TALL, _STIFF_PULL = (
-    4,
-    2.0,
-)  # rows per feature, and cost * |x|²: past both, conjugate gradients were up to ten times quicker
+# Past both these rows per feature and this cost * |x|², conjugate gradients were up to ten times quicker than descent.
+_TALL, _STIFF_PULL = 4, 2.0
 _FACTORED_AFTER_STALL = 2048  # features: a stall means bad conditioning, which conjugate gradients suffer from too
 _MOST_DUAL_ITERATIONS = 1000
 
